@@ -9,13 +9,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static atomic_size_t used;
+static atomic_size_t on_heap, elsewhere;
+static atomic_size_t heap_peak; /* since its free pages were last returned */
 static atomic_size_t budget = 512 * ICE_MIB;
 static ice_reclaimer *_Atomic reclaimers[ICE_RECLAIM_TIERS];
 
 void ice_memory_charge(ptrdiff_t bytes)
 {
-    atomic_fetch_add_explicit(&used, (size_t)bytes, memory_order_relaxed);
+    atomic_fetch_add_explicit(&elsewhere, (size_t)bytes, memory_order_relaxed);
+}
+
+static void charge_heap(ptrdiff_t bytes)
+{
+    atomic_fetch_add_explicit(&on_heap, (size_t)bytes, memory_order_relaxed);
 }
 
 static ptrdiff_t allocation_footprint(void *memory)
@@ -25,7 +31,7 @@ static ptrdiff_t allocation_footprint(void *memory)
 
 static void *charge_allocation(void *memory)
 {
-    ice_memory_charge(allocation_footprint(memory));
+    charge_heap(allocation_footprint(memory));
     return memory;
 }
 
@@ -47,13 +53,13 @@ void *ice_realloc(void *old, size_t size)
     ptrdiff_t before = allocation_footprint(old);
     void *memory = realloc(old, size ? size : 1);
     if (memory)
-        ice_memory_charge(allocation_footprint(memory) - before);
+        charge_heap(allocation_footprint(memory) - before);
     return memory;
 }
 
 void ice_free(void *memory)
 {
-    ice_memory_charge(-allocation_footprint(memory));
+    charge_heap(-allocation_footprint(memory));
     free(memory);
 }
 
@@ -122,7 +128,8 @@ size_t ice_memory_spare_allowance(void)
 
 size_t ice_memory_used(void)
 {
-    return atomic_load_explicit(&used, memory_order_relaxed);
+    return atomic_load_explicit(&on_heap, memory_order_relaxed) +
+           atomic_load_explicit(&elsewhere, memory_order_relaxed);
 }
 
 bool ice_memory_has_room(size_t bytes)
@@ -156,11 +163,29 @@ static bool release_cheapest(void)
     return release_from_first_tier(false) || release_from_first_tier(true);
 }
 
+void ice_memory_return_free_pages(void)
+{
+    heap_peak = on_heap;
+    malloc_trim(0);
+}
+
+/* What the heap has lost stays resident, and is no use to blocks that are mapped in its place. */
+static bool heap_has_shrunk(void)
+{
+    size_t now = on_heap, peak = heap_peak;
+    if (now > peak)
+        heap_peak = now;
+    size_t loss = peak - ICE_MIN(now, peak);
+    return loss > budget / 32 && !ice_memory_has_room(loss);
+}
+
 void ice_memory_make_room(size_t bytes)
 {
     assert(ice_holds_no_lock());
     while (!ice_memory_has_room(bytes) && release_cheapest()) {
     }
+    if (heap_has_shrunk())
+        ice_memory_return_free_pages();
 }
 
 void ice_memory_trim(void)

@@ -54,5 +54,7 @@ void ice_memory_set_reclaimer(enum ice_reclaim_tier tier, ice_reclaimer *release
 void ice_memory_trim(void);
 /* The same, until this many more bytes would be too. Call it before a large allocation. */
 void ice_memory_make_room(size_t bytes);
+/* Gives the system the pages of what was freed in the middle of the heap. It takes milliseconds. */
+void ice_memory_return_free_pages(void);
 /* Releases every cached item that nothing else refers to. Hold no lock. */
 void ice_memory_drop_caches(void);

@@ -23,8 +23,6 @@
  * after their TTL values have been loaded again. */
 #include "fs/node_eviction.h"
 
-#include <malloc.h>
-
 #include "base/block_pool.h"
 #include "base/runtime/cache.h"
 #include "base/runtime/cancel.h"
@@ -160,7 +158,7 @@ static void return_free_pages(struct ice_tree *tree)
     int64_t now = ice_now_ms();
     if (now - tree->trimmed_ms < TRIM_PAUSE_MS || ice_memory_used() == tree->used_when_trimmed)
         return;
-    malloc_trim(0);
+    ice_memory_return_free_pages();
     tree->trimmed_ms = now;
     tree->used_when_trimmed = ice_memory_used();
 }

@@ -11,6 +11,8 @@
 #include "store/cache/object.h"
 
 #define FILES_AT_ONCE 128
+/* The threads and transfers that open a file take about a third of this. */
+#define BUDGET_PER_OPENING ICE_MIB
 /* How many files are opened ahead. */
 #define FIRST_DEPTH 32
 #define GREATEST_DEPTH (2 * FILES_AT_ONCE)
@@ -147,7 +149,8 @@ struct ice_file_prefetcher *ice_file_prefetcher_new(struct ice_store *store,
     ice_lock_init(&prefetcher->locked.lock, ICE_LOCK_OBJECT);
     prefetcher->store = ice_retain(store);
     prefetcher->plan = ice_retain(plan);
-    prefetcher->queue = ice_work_queue_new(ice_store_is_local(store) ? 4 : FILES_AT_ONCE);
+    size_t at_once = ICE_MIN(ice_memory_budget() / BUDGET_PER_OPENING, FILES_AT_ONCE);
+    prefetcher->queue = ice_work_queue_new(ice_store_is_local(store) ? 4 : at_once);
     prefetcher->locked.query = (struct ice_query){.guesses = ice_guesses_new(), .scan = 1};
     prefetcher->locked.visits.depth = FIRST_DEPTH;
     prefetcher->locked.expected_count = plan->count;

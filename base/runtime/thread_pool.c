@@ -10,6 +10,8 @@
 
 #define IDLE_MS 10000
 #define STACK_SIZE ICE_MIB
+/* About as much of it as a worker touches. */
+#define STACK_IN_USE ((ptrdiff_t)(48 * ICE_KIB))
 
 struct task {
     void (*run)(void *argument);
@@ -61,12 +63,14 @@ static void count_worker_out_locked(void)
 static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
+    ice_memory_charge(STACK_IN_USE);
     do {
         ice_timeout_swap(worker->task.timeout_ms);
         worker->task.run(worker->task.argument);
     } while (await_task(worker));
     pthread_cond_destroy(&worker->assigned);
     ice_free(worker);
+    ice_memory_charge(-STACK_IN_USE);
 
     ice_lock(&locked.lock);
     pthread_t previous = locked.last_ended;

@@ -12,8 +12,11 @@ struct ice_scan_plan {
     size_t count; /* at least 1: a plan with no data file has the zero-row file */
     struct ice_size_estimator sizes;
     struct ice_delete_loader *deletes;
-    _Atomic uint64_t unopened_bytes; /* of the small files measured since one was last opened */
-    struct ice_arena arena;          /* has the tasks' selections */
+    /* For small_files.c: those that were fetched whole since a file was last opened. */
+    struct ice_whole_files {
+        _Atomic uint64_t bytes, most_bytes, largest;
+    } whole_files;
+    struct ice_arena arena; /* has the tasks' selections */
 };
 
 /* Reads the manifests in parallel, or takes them from the cache; reads no data or delete file. Hold

@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "iceberg/deletes/delete_loader.h"
 #include "iceberg/deletes/row_reader.h"
+#include "iceberg/scan/small_files.h"
+#include "store/cache/object.h"
 
 #define MOST_DELETES_DESCRIBED 20
-/* For schemas in the footer's keys, long bounds and page indexes. */
-#define FOOTER_MARGIN 5
 
 /* A stored file with all that decides its served size. Equality deletes do not, and nor does what a
  * selection excludes at `open`. */
@@ -103,22 +103,19 @@ static void *get_cached(struct ice_store *store, struct ice_scan_plan *plan, siz
     return loaded;
 }
 
-/* A small file comes whole, since that spares its reader a request. But once a listing has fetched
- * more of them than memory holds, each would only push out another. */
-static uint64_t enough_for_size(const struct file_load *load)
-{
-    uint64_t size = load->entry->size;
-    if (size > ICE_SMALL_OBJECT_SIZE || load->selections ||
-        atomic_fetch_add(&load->plan->unopened_bytes, size) < ice_memory_budget())
-        return ICE_USUAL_TAIL;
-    return FOOTER_MARGIN * ice_size_footer_length(&load->plan->sizes, load->entry);
-}
-
 static int fetch_footer(struct file_load *load, struct ice_error *err)
 {
-    struct measured_file *measured = load->measured;
-    measured->file = ice_entry_open(load->store, load->entry, enough_for_size(load), err);
-    return measured->file ? 0 : ice_error_code(err);
+    /* A selection reads a small file's columns at once. */
+    uint64_t enough =
+        load->selections ? ICE_USUAL_TAIL : ice_small_files_tail(load->plan, load->entry);
+    struct ice_pq_file *file = ice_entry_open(load->store, load->entry, enough, err);
+    if (!file)
+        return ice_error_code(err);
+    /* Or the footer's bytes would push out the files that came whole. */
+    if (enough < file->source->size)
+        ice_object_close(file->source);
+    load->measured->file = file;
+    return 0;
 }
 
 /* Makes `*mask`, if it is NULL, as a copy of the measured file's. */
@@ -238,7 +235,7 @@ static void *load_served(void *context, struct ice_error *err)
 struct ice_served_file *ice_served_open(struct ice_store *store, struct ice_scan_plan *plan,
                                         size_t index, struct ice_error *err)
 {
-    plan->unopened_bytes = 0;
+    ice_small_files_note_open(plan);
     struct ice_served_file *served = get_cached(store, plan, index, "spliced", load_served, err);
     if (!served)
         return NULL;

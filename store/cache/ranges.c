@@ -213,8 +213,10 @@ static bool evict_locked(const struct lru_list *list, int64_t before_ms)
 
 static bool reclaim_read_range(bool recent_too)
 {
-    int64_t before_ms = recent_too ? ICE_NEVER : ice_now_ms() - LEFT_MS;
     ice_lock(&lock);
+    /* A fast reader would otherwise push out the very files that it comes to next. */
+    bool plenty = recent_too || locked.read.bytes > ice_memory_budget() / 8;
+    int64_t before_ms = plenty ? ICE_NEVER : ice_now_ms() - LEFT_MS;
     bool evicted = evict_locked(&locked.served, before_ms) || evict_locked(&locked.read, before_ms);
     unlock_and_release_removed();
     return evicted;

@@ -58,7 +58,11 @@ def all_deleted_from(build: Builder) -> None:
     for size, count in ALL_DELETES_COUNTS.items():
         table = build.table(number_schema(), files[:count])
         delete_file_by_file(table, {file: [0] for file in files[:count]})
-        build.keep(size, table, wrapped((whole - first)[:count].sum(0)))
+        answer = wrapped((whole - first)[:count].sum(0))
+        build.keep(size, table, answer)
+        table = build.table(number_schema(), files[:count])
+        table.delete_positions({file: [0] for file in files[:count]})
+        build.keep(f"shared_{size}", table, answer)
 
 
 def read_start(source: Source, length: int) -> Timed:
@@ -109,6 +113,12 @@ for size, count in ALL_DELETES_COUNTS.items():
     CASES[f"{size}-all-deletes"] = query(
         f"Sum two columns of {count:,} small files that each have a delete file",
         f"all_deleted_from.{size}",
+        "",
+        goals=ONE_REQUEST_EACH,
+    )
+    CASES[f"{size}-shared-deletes"] = query(
+        f"Sum two columns of {count:,} small files that share one delete file",
+        f"all_deleted_from.shared_{size}",
         "",
         goals=ONE_REQUEST_EACH,
     )
