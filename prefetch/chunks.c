@@ -6,10 +6,6 @@
 #include "store/cache/object.h"
 #include "store/cache/ranges.h"
 
-/* Unwanted bytes between two wanted ranges are fetched too, up to this many, or any in a file
- * that is not worth two requests. */
-#define LARGEST_GAP (128 * ICE_KIB)
-
 struct range {
     uint64_t start;
     uint64_t end;
@@ -65,7 +61,8 @@ static struct range stored_part(const struct ice_served_chunk *chunk, uint64_t o
 
 struct ice_fetch ice_fetch_of(const struct ice_served_file *file, struct ice_guesses *guesses)
 {
-    uint64_t gap = file->stored->size <= ICE_ROUND_TRIP_BYTES ? file->stored->size : LARGEST_GAP;
+    uint64_t gap =
+        file->stored->size <= ICE_ROUND_TRIP_BYTES ? file->stored->size : ICE_LARGEST_GAP;
     return (struct ice_fetch){file, guesses, .pending = {file->stored, .largest_gap = gap}};
 }
 

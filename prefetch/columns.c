@@ -16,11 +16,13 @@
 #define NO_CHUNK SIZE_MAX
 
 struct chunk_state {
+    uint64_t bytes_served;
     uint64_t read_to;    /* from the chunk's start, and with its overshoot */
     uint64_t bytes_read; /* since the last skip */
     /* The columns of its row group that were read in a row up to it. */
     uint64_t run_bytes;
     uint32_t run_columns;
+    bool is_read;     /* a reader has come for it */
     bool is_explored; /* for a row group's first chunk */
     uint32_t scan;    /* for a row group's first chunk: the last scan that came to the row group */
 };
@@ -32,7 +34,8 @@ struct ice_column_prefetcher {
     struct ice_bound_table bound;
     bool has_read_data;
     uint64_t next_fetch_group; /* the count of the query's row groups at which to fetch further */
-    bool *is_read;             /* for each chunk: a reader has come for it */
+    uint32_t changes;          /* of the pattern, when this file was last fetched by it */
+    bool *is_taken;            /* for each chunk: it is read, or the kernel has all of it */
     struct chunk_state chunks[];
 };
 
@@ -46,7 +49,7 @@ struct data_read {
     size_t arrived_at; /* the last chunk that it is the first read of, or NO_CHUNK */
     bool is_new_group;
     bool is_new_column;
-    bool has_missed; /* a chunk of a new column had not been fetched */
+    bool has_missed; /* a chunk that it came to had not been fetched */
 };
 
 struct ice_column_prefetcher *ice_column_prefetcher_new(struct ice_file_prefetcher *prefetcher,
@@ -61,7 +64,7 @@ struct ice_column_prefetcher *ice_column_prefetcher_new(struct ice_file_prefetch
     self->index = index;
     self->served = served;
     self->bound = (struct ice_bound_table){prefetcher, index, .served = served};
-    self->is_read = (bool *)(self->chunks + served->chunk_count);
+    self->is_taken = (bool *)(self->chunks + served->chunk_count);
     return self;
 }
 
@@ -79,13 +82,25 @@ static size_t row_group_start(const struct ice_served_file *served, size_t at)
     return at;
 }
 
-static uint64_t unread_bytes_up_to(const struct ice_column_prefetcher *self, size_t first,
-                                   size_t end, uint64_t longest)
+static bool is_unread_and_short(const struct ice_column_prefetcher *self, size_t at,
+                                uint64_t longest)
 {
-    uint64_t bytes = 0;
-    for (size_t at = first; at < end; at++)
-        if (!self->is_read[at] && self->served->chunks[at].stored_length <= longest)
-            bytes += self->served->chunks[at].stored_length;
+    return !self->is_taken[at] && self->served->chunks[at].stored_length <= longest;
+}
+
+/* In bytes. A gap is fetched too, or else takes a request, which is worth the largest. */
+static uint64_t cost_of_short_chunks(const struct ice_column_prefetcher *self, size_t first,
+                                     size_t end, uint64_t longest)
+{
+    uint64_t bytes = 0, gap = 0;
+    for (size_t at = first; at < end; at++) {
+        gap += self->served->chunks[at].stored_length;
+        if (!is_unread_and_short(self, at, longest))
+            continue;
+        uint64_t length = self->served->chunks[at].stored_length;
+        bytes += bytes ? ICE_MIN(gap, ICE_LARGEST_GAP + length) : length;
+        gap = 0;
+    }
     return bytes;
 }
 
@@ -99,11 +114,11 @@ static void explore_row_group(const struct ice_column_prefetcher *self, struct i
     size_t end =
         served->stored->size <= 2 * budget ? served->chunk_count : ice_row_group_end(served, first);
     uint64_t longest = budget;
-    while (unread_bytes_up_to(self, first, end, longest) > budget)
+    while (cost_of_short_chunks(self, first, end, longest) > budget)
         longest -= longest / 4 + 1;
     struct ice_fetch fetch = ice_fetch_of(served, query->guesses);
     for (size_t at = first; at < end; at++) {
-        if (!self->is_read[at] && served->chunks[at].stored_length <= longest)
+        if (is_unread_and_short(self, at, longest))
             ice_pattern_fetch_chunk(&query->pattern, &fetch, at, served->chunks[at].offset);
         /* The reader is about to wait for some of them, and one connection would be slow. */
         if (fetch.pending.end - fetch.pending.start >= ICE_ROUND_TRIP_BYTES)
@@ -119,12 +134,12 @@ static void join_run(struct ice_column_prefetcher *self, size_t first, size_t at
     struct chunk_state *state = &self->chunks[at];
     state->run_bytes = state->run_columns = 0;
     for (size_t before = at; before-- > first;) {
-        if (self->is_read[before]) {
+        if (self->chunks[before].is_read) {
             state->run_bytes =
                 self->chunks[before].run_bytes + chunks[at].offset - chunks[before].offset;
             state->run_columns = self->chunks[before].run_columns + 1;
         }
-        if (self->is_read[before] ||
+        if (self->chunks[before].is_read ||
             chunks[at].offset - chunks[before].offset > ICE_KERNEL_READ_AHEAD)
             return;
     }
@@ -139,31 +154,40 @@ static void guess_next_columns(const struct ice_column_prefetcher *self, struct 
     if (state->run_columns < 2 || state->run_bytes <= ICE_KERNEL_LEAD)
         return;
     uint64_t from = ice_chunk_end(&chunks[at]);
-    uint64_t rest = ice_chunk_end(&chunks[ice_row_group_end(self->served, at) - 1]) - from;
+    uint64_t end =
+        ice_chunk_end(&chunks[ice_row_group_end(self->served, at) - 1]) + ICE_KERNEL_LEAD;
+    uint64_t window = ICE_MIN(GROWTH * state->run_bytes, ice_read_ahead_share());
+    uint64_t step = ice_part_size(window);
+    uint64_t length = ICE_MIN((from + window) / step * step + step, end) - from;
     struct ice_fetch fetch = ice_fetch_of(self->served, query->guesses);
+    ice_fetch_add(&fetch, from, length);
+    if (ice_fetch_flush(&fetch))
+        return;
+    /* With no room for guesses, the reader should still not wait for each of its reads. */
+    fetch = ice_fetch_of(self->served, NULL);
     ice_fetch_add(&fetch, from,
-                  ICE_MIN(ICE_MIN(GROWTH * state->run_bytes, rest + ICE_KERNEL_LEAD),
-                          ice_read_ahead_share()));
+                  ICE_MIN(length, 2 * ICE_ROUND_TRIP_BYTES - from % ICE_ROUND_TRIP_BYTES));
     ice_fetch_flush(&fetch);
 }
 
 /* Fetches what is expected of the row group at `first`, of later ones, and of later files. */
 static void fetch_row_groups(struct ice_column_prefetcher *self, struct ice_query *query,
-                             size_t first, bool has_changed)
+                             size_t first)
 {
     const struct ice_served_file *served = self->served;
     const struct ice_read_pattern *pattern = &query->pattern;
     uint64_t bytes = ICE_MAX(ice_pattern_bytes(pattern, served, first), ICE_KERNEL_WINDOW / 2);
     uint64_t ahead = ICE_MIN(ice_pattern_ahead(pattern), ice_read_ahead_share() / bytes + 1);
     /* In batches, so that small row groups share requests. */
-    if (has_changed || pattern->row_groups.done >= self->next_fetch_group)
+    if (self->changes != pattern->changes || pattern->row_groups.done >= self->next_fetch_group)
         self->next_fetch_group =
             pattern->row_groups.done +
             ICE_MAX(ahead / 8, ICE_MIN(ahead / 2, ICE_ROUND_TRIP_BYTES / bytes));
     else
         ahead = 0;
+    self->changes = pattern->changes;
     struct ice_fetch fetch = ice_fetch_of(served, query->guesses);
-    ice_pattern_fetch(pattern, &fetch, first, 1 + ahead, self->is_read);
+    ice_pattern_fetch(pattern, &fetch, first, 1 + ahead, self->is_taken);
 
     uint64_t groups = ice_row_group_count(served);
     uint64_t reach = served->chunks[first].row_group + 1 + ahead;
@@ -209,7 +233,7 @@ static void arrive_at_chunk(struct data_read *data, size_t at)
     const struct ice_served_file *served = self->served;
     const struct ice_served_chunk *chunk = &served->chunks[at];
     size_t first = row_group_start(served, at);
-    self->is_read[at] = true;
+    self->is_taken[at] = self->chunks[at].is_read = true;
     join_run(self, first, at);
 
     struct ice_read_pattern *pattern = &data->query->pattern;
@@ -219,35 +243,36 @@ static void arrive_at_chunk(struct data_read *data, size_t at)
     data->arrived_at = at;
     data->is_new_group |= enter_row_group(self, data->query, first);
     data->is_new_column |= !is_expected;
-    data->has_missed |=
-        !is_expected && !ice_object_has(served->stored, chunk->stored_offset,
+    data->has_missed |= !ice_object_has(served->stored, chunk->stored_offset,
                                         ICE_MIN(chunk->stored_length, ICE_ROUND_TRIP_BYTES));
     ice_pattern_note_chunk(pattern, served, chunk);
     note_reach(data, at);
     ice_pattern_fetch_chunk(pattern, &data->needed, at, ICE_MAX(chunk->offset, data->start));
 }
 
-/* What follows from the chunks that the read came to. The pattern had `changes` before it. */
-static void guess_after_arrival(const struct data_read *data, uint32_t changes)
+/* What follows from the chunks that the read came to. */
+static void guess_after_arrival(const struct data_read *data)
 {
     struct ice_column_prefetcher *self = data->columns;
     struct ice_query *query = data->query;
     struct ice_read_pattern *pattern = &query->pattern;
     size_t first = row_group_start(self->served, data->arrived_at);
     /* One row group is enough: its reader shows the columns for those of the others. */
-    if (data->has_missed && pattern->is_scan && ice_pattern_is_new(pattern) &&
+    if (data->has_missed && data->is_new_column && pattern->is_scan &&
+        ice_pattern_is_new(pattern) &&
         (!pattern->has_explored || self->chunks[first].is_explored)) {
         pattern->has_explored = self->chunks[first].is_explored = true;
         explore_row_group(self, query, first,
                           GROWTH * ice_pattern_bytes(pattern, self->served, first));
     }
-    if (data->is_new_column && !pattern->is_glance)
+    if ((data->is_new_column || data->has_missed) && !pattern->is_glance)
         guess_next_columns(self, query, data->arrived_at);
     /* Beyond a few, a request for each new column in each row group would be many and small. */
-    bool has_changed = changes != pattern->changes;
-    if (data->is_new_group || (has_changed && changes < FEW_CHANGES) ||
-        changes / FEW_CHANGES != pattern->changes / FEW_CHANGES)
-        fetch_row_groups(self, query, first, has_changed);
+    uint32_t changes = pattern->changes - self->changes;
+    bool is_behind = data->has_missed && !data->is_new_column;
+    if (data->is_new_group ||
+        changes >= (is_behind || self->changes < FEW_CHANGES ? 1 : FEW_CHANGES))
+        fetch_row_groups(self, query, first);
 }
 
 /* The read took from `start` to `end` within the chunk. */
@@ -281,17 +306,17 @@ static bool note_read_of_chunk(struct data_read *data, size_t at, bool may_overs
     /* To enter a row group is to fetch all its columns, which only a scan is likely to want. */
     bool is_entry = !pattern->is_scan &&
                     self->chunks[row_group_start(self->served, at)].scan != data->query->scan;
-    if (may_overshoot && !self->is_read[at] && (is_unwanted || is_entry))
+    if (may_overshoot && !self->chunks[at].is_read && (is_unwanted || is_entry))
         return false;
     /* A reader of a mapped file may go through all page headers first, and then the pages. */
     if (start > state->read_to + ICE_ROUND_TRIP_BYTES &&
         data->end - data->start != ICE_KERNEL_READ_AHEAD) {
         ice_pattern_note_skip(pattern);
-        self->is_read[at] = true;
+        self->is_taken[at] = state->is_read = true;
         state->bytes_read = 0;
     }
     state->bytes_read += end - start;
-    if (self->is_read[at]) {
+    if (self->chunks[at].is_read) {
         note_reach(data, at);
         keep_ahead_in_chunk(data, at, start, end);
     } else {
@@ -341,7 +366,7 @@ static size_t chunk_continued_by(const struct ice_column_prefetcher *self,
     while (at-- > 0 && ice_chunk_end(&served->chunks[at]) + ICE_KERNEL_LEAD >= read->offset) {
         const struct ice_served_chunk *chunk = &served->chunks[at];
         uint64_t read_to = self->chunks[at].read_to;
-        if (!self->is_read[at] || chunk->offset > read->offset)
+        if (!self->chunks[at].is_read || chunk->offset > read->offset)
             continue;
         /* The read before may not have come yet. But the kernel does not read ahead by a single
          * page, and it is a reader that goes from the end of one chunk to the start of another. */
@@ -368,6 +393,17 @@ static size_t chunk_sought_by(const struct ice_served_file *served, struct ice_q
     return at != NO_CHUNK ? at : ice_chunk_after(served, read->offset);
 }
 
+/* The cache drops what the kernel has, so no guess should bring it again. */
+static void note_served(struct ice_column_prefetcher *self, size_t at, uint64_t start, uint64_t end)
+{
+    const struct ice_served_chunk *chunks = self->served->chunks;
+    for (; at < self->served->chunk_count && chunks[at].offset < end; at++) {
+        uint64_t *bytes = &self->chunks[at].bytes_served;
+        *bytes += ICE_MIN(end, ice_chunk_end(&chunks[at])) - ICE_MAX(start, chunks[at].offset);
+        self->is_taken[at] |= *bytes >= chunks[at].length;
+    }
+}
+
 static void note_data_read(struct ice_column_prefetcher *self, struct ice_query *query,
                            const struct ice_kernel_read *read)
 {
@@ -378,8 +414,8 @@ static void note_data_read(struct ice_column_prefetcher *self, struct ice_query 
                              read->offset + read->length,
                              ice_fetch_of(served, NULL),
                              .arrived_at = NO_CHUNK};
-    uint32_t changes = query->pattern.changes;
     size_t first = ice_chunk_after(served, data.start);
+    note_served(self, first, data.start, data.end);
     if (first + 1 < served->chunk_count && served->chunks[first + 1].offset < data.end)
         ice_fetch_add(&data.needed, read->offset, read->length);
     size_t wanted = chunk_continued_by(self, read);
@@ -391,7 +427,7 @@ static void note_data_read(struct ice_column_prefetcher *self, struct ice_query 
         note_overshoot(&data, wanted);
     ice_fetch_flush(&data.needed);
     if (data.arrived_at != NO_CHUNK)
-        guess_after_arrival(&data, changes);
+        guess_after_arrival(&data);
 }
 
 /* Readers find the footer by reading the file's end, whatever chunks that begins in. */

@@ -424,7 +424,7 @@ static size_t last_position_locked(const struct ice_file_prefetcher *prefetcher,
         uint64_t chunks = prefetcher->locked.chunk_count;
         if (chunks == 0)
             chunks = plan->sizes.expected.columns.count * ICE_MIN(size / ICE_MIB + 1, 100);
-        uint64_t tail = size <= ICE_SMALL_OBJECT_SIZE ? size : ICE_OBJECT_TAIL_SIZE;
+        uint64_t tail = ice_object_usual_tail(size);
         fetched += tail;
         kept += tail + chunks * MEMORY_PER_CHUNK;
         if (fetched > window || kept > ice_memory_budget() / 6)

@@ -107,12 +107,17 @@ static uint64_t longest_head(const struct ice_read_pattern *pattern)
 uint64_t ice_pattern_bytes(const struct ice_read_pattern *pattern,
                            const struct ice_served_file *file, size_t first)
 {
-    uint64_t bytes = 0;
-    for (size_t at = first, end = ice_row_group_end(file, first); at < end; at++)
-        if (ice_pattern_expects(pattern, file->chunks[at].column))
-            bytes += ICE_MIN(file->chunks[at].stored_length, longest_head(pattern)) +
-                     expected_overshoot(pattern, &file->chunks[at]);
-    return bytes;
+    uint64_t bytes = 0, overshoot = 0;
+    for (size_t at = first, end = ice_row_group_end(file, first); at < end; at++) {
+        const struct ice_served_chunk *chunk = &file->chunks[at];
+        bool is_expected = ice_pattern_expects(pattern, chunk->column);
+        bytes += ICE_MIN(chunk->stored_length, is_expected ? longest_head(pattern) : overshoot);
+        /* Those of neighbours overlap. */
+        overshoot -= ICE_MIN(overshoot, chunk->length);
+        if (is_expected)
+            overshoot = ICE_MAX(overshoot, expected_overshoot(pattern, chunk));
+    }
+    return bytes + overshoot;
 }
 
 void ice_pattern_fetch_part(const struct ice_read_pattern *pattern, struct ice_fetch *fetch,
@@ -149,7 +154,7 @@ void ice_pattern_fetch_chunk(const struct ice_read_pattern *pattern, struct ice_
 }
 
 void ice_pattern_fetch(const struct ice_read_pattern *pattern, struct ice_fetch *fetch,
-                       size_t first, uint64_t count, const bool *is_read)
+                       size_t first, uint64_t count, const bool *is_taken)
 {
     const struct ice_served_file *file = fetch->file;
     uint64_t group_length = file->stored->size / ice_row_group_count(file);
@@ -158,7 +163,7 @@ void ice_pattern_fetch(const struct ice_read_pattern *pattern, struct ice_fetch 
     for (size_t at = first; count > 0 && at < file->chunk_count && !fetch->is_refused; count--)
         for (size_t end = ice_row_group_end(file, at); at < end; at++) {
             /* The cache drops what the kernel has, so bridging it would fetch it again. */
-            if (is_read && is_read[at])
+            if (is_taken && is_taken[at])
                 ice_fetch_flush(fetch);
             else if (pattern->is_joined ? file->chunks[at].stored_length <= longest_narrow
                                         : ice_pattern_expects(pattern, file->chunks[at].column))

@@ -60,7 +60,7 @@ void ice_pattern_fetch_part(const struct ice_read_pattern *pattern, struct ice_f
 /* The same, for as much of a chunk as its reader is likely to want. */
 void ice_pattern_fetch_chunk(const struct ice_read_pattern *pattern, struct ice_fetch *fetch,
                              size_t at, uint64_t offset);
-/* Fetches what is expected of `count` row groups from the chunk at `first`. `is_read` is NULL, or
+/* Fetches what is expected of `count` row groups from the chunk at `first`. `is_taken` is NULL, or
  * says for each chunk whether to leave it out. */
 void ice_pattern_fetch(const struct ice_read_pattern *pattern, struct ice_fetch *fetch,
-                       size_t first, uint64_t count, const bool *is_read);
+                       size_t first, uint64_t count, const bool *is_taken);

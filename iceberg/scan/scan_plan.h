@@ -12,10 +12,10 @@ struct ice_scan_plan {
     size_t count; /* at least 1: a plan with no data file has the zero-row file */
     struct ice_size_estimator sizes;
     struct ice_delete_loader *deletes;
-    /* For small_files.c: those that were fetched whole since a file was last opened. */
-    struct ice_whole_files {
-        _Atomic uint64_t bytes, most_bytes, largest;
-    } whole_files;
+    /* For tails.c: those that were fetched since a file was last opened, and their limits. */
+    struct ice_tails {
+        _Atomic uint64_t bytes, most_bytes, longest;
+    } tails;
     struct ice_arena arena; /* has the tasks' selections */
 };
 

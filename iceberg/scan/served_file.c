@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "iceberg/deletes/delete_loader.h"
 #include "iceberg/deletes/row_reader.h"
-#include "iceberg/scan/small_files.h"
+#include "iceberg/scan/tails.h"
 #include "store/cache/object.h"
 
 #define MOST_DELETES_DESCRIBED 20
@@ -106,13 +106,12 @@ static void *get_cached(struct ice_store *store, struct ice_scan_plan *plan, siz
 static int fetch_footer(struct file_load *load, struct ice_error *err)
 {
     /* A selection reads a small file's columns at once. */
-    uint64_t enough =
-        load->selections ? ICE_USUAL_TAIL : ice_small_files_tail(load->plan, load->entry);
+    uint64_t enough = load->selections ? ICE_USUAL_TAIL : ice_tails_choose(load->plan, load->entry);
     struct ice_pq_file *file = ice_entry_open(load->store, load->entry, enough, err);
     if (!file)
         return ice_error_code(err);
-    /* Or the footer's bytes would push out the files that came whole. */
-    if (enough < file->source->size)
+    /* Or the footer's bytes would push out the tails that are to be kept. */
+    if (enough != ICE_USUAL_TAIL)
         ice_object_close(file->source);
     load->measured->file = file;
     return 0;
@@ -235,7 +234,7 @@ static void *load_served(void *context, struct ice_error *err)
 struct ice_served_file *ice_served_open(struct ice_store *store, struct ice_scan_plan *plan,
                                         size_t index, struct ice_error *err)
 {
-    ice_small_files_note_open(plan);
+    ice_tails_note_open(plan);
     struct ice_served_file *served = get_cached(store, plan, index, "spliced", load_served, err);
     if (!served)
         return NULL;

@@ -38,6 +38,7 @@
  * its content, and any page be dropped and made again. docs/splicing.md has the user's side. */
 #include "parquet/splice/splice.h"
 
+#include "base/kernel_page.h"
 #include "base/sort.h"
 #include "parquet/project/schema_walk.h"
 #include "parquet/splice/chunk_writer.h"
@@ -164,7 +165,8 @@ static void expect_spliced(struct ice_source *source, uint64_t offset, uint64_t 
     const struct spliced_file *file = (struct spliced_file *)source;
     const struct ice_served_chunk *footer = &file->layout.parts[file->layout.part_count - 1];
     uint64_t end = offset + length;
-    struct ice_expectation pending = {.source = file->served.stored};
+    /* Between the page indexes of two row groups may lie those of dropped columns. */
+    struct ice_expectation pending = {file->served.stored, .largest_gap = ICE_MIN_KERNEL_PAGE};
     for (const struct ice_served_chunk *part = find_part(&file->layout, offset);
          part < footer && part->offset < end; part++) {
         uint64_t skipped = ICE_MAX(offset, part->offset) - part->offset;

@@ -77,9 +77,7 @@ static int read_local_object(struct ice_source *source, uint64_t offset, size_t 
 
 static uint64_t tail_offset(uint64_t size)
 {
-    if (size <= ICE_SMALL_OBJECT_SIZE)
-        return 0;
-    return (size - ICE_OBJECT_TAIL_SIZE) / ICE_MIN_KERNEL_PAGE * ICE_MIN_KERNEL_PAGE;
+    return (size - ice_object_usual_tail(size)) / ICE_MIN_KERNEL_PAGE * ICE_MIN_KERNEL_PAGE;
 }
 
 /* The kernel does not say what it drops. One miss casts doubt on all that it took of the store. */

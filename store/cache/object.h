@@ -14,6 +14,11 @@
 #define ICE_SMALL_OBJECT_SIZE ((size_t)256 << 10)
 #define ICE_USUAL_TAIL UINT64_MAX
 
+static inline uint64_t ice_object_usual_tail(uint64_t size)
+{
+    return size <= ICE_SMALL_OBJECT_SIZE ? size : ICE_OBJECT_TAIL_SIZE;
+}
+
 /* Fetches the object's last bytes (all of a small one), which settles its true size: manifests
  * misstate sizes, so `recorded_size` is a hint, and may be 0. Every later read is of the version
  * seen then, or fails. A writer may use a location again, so `commit` says which use is meant.

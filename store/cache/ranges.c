@@ -49,6 +49,8 @@
 /* A long fetch takes in a range of up to this size again, to save the request for what follows. */
 #define MAX_REFETCHED (64 * ICE_KIB)
 #define LONG_FETCH (8 * MAX_REFETCHED)
+/* No fetch leaves so little between itself and a neighbour: a reader of both would wait for it. */
+#define MAX_SLIVER (16 * ICE_KIB)
 
 /* How long a range must lie unused before it counts as: */
 #define LEFT_MS 250       /* left by its reader, who often reads on or opens the file again */
@@ -338,15 +340,18 @@ static struct ice_cached_range *fill_gap_locked(struct ice_range_set *set, uint6
                                                 uint64_t end, enum ice_fetch_priority priority)
 {
     size_t next = search_locked(set, offset);
+    const struct ice_cached_range *previous = next ? set->locked.by_offset[next - 1] : NULL;
+    uint64_t gap_start = previous ? previous->offset + previous->length : 0;
     if (offset >= set->tail_offset) {
-        const struct ice_cached_range *previous = next ? set->locked.by_offset[next - 1] : NULL;
-        offset = ICE_MAX(set->tail_offset, previous ? previous->offset + previous->length : 0);
+        offset = ICE_MAX(set->tail_offset, gap_start);
         end = set->info.size;
+    } else if (previous && offset - gap_start <= MAX_SLIVER) {
+        offset = gap_start;
     }
     if (priority != ICE_FETCH_NOW && end - offset >= LONG_FETCH)
         clear_way_locked(set, next, offset + part_length(set, end - offset, priority));
-    if (next < set->locked.count)
-        end = ICE_MIN(end, set->locked.by_offset[next]->offset);
+    if (next < set->locked.count && set->locked.by_offset[next]->offset <= end + MAX_SLIVER)
+        end = set->locked.by_offset[next]->offset;
     size_t length = part_length(set, end - offset, priority);
     bool fits = priority == ICE_FETCH_NOW || offset >= set->tail_offset ||
                 make_room_locked(length, priority);

@@ -18,7 +18,7 @@ from .jobs import checksum
 from .shapes import Shape
 
 RANGE_ROWS = 10
-SHARED_GAP = 128 * 1024  # Chunks that lie closer are best fetched in one request.
+SHARED_GAP = 64 * 1024  # What `open` reads in one request may have gaps of this length.
 TYPES = {
     "long": "long",
     "double": "double",
