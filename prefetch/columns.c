@@ -289,29 +289,35 @@ static void keep_ahead_in_chunk(struct data_read *data, size_t at, uint64_t star
                            goal + step >= chunk->length ? chunk->length : ICE_MAX(goal, end));
 }
 
-/* `may_overshoot` if the kernel could have come to the chunk at `at` by itself. Returns whether it
- * is a reader's. */
-static bool note_read_of_chunk(struct data_read *data, size_t at, bool may_overshoot)
+/* Whether to put down to the kernel a read of a chunk that it could have come to by itself. */
+static bool passes_for_overshoot(const struct data_read *data, size_t at)
+{
+    const struct ice_column_prefetcher *self = data->columns;
+    const struct ice_read_pattern *pattern = &data->query->pattern;
+    const struct ice_served_chunk *chunk = &self->served->chunks[at];
+    if (self->chunks[at].is_read)
+        return false;
+    /* Most rewritten chunks are made for any read. A short one may be all within the overshoot. */
+    bool is_cheap = chunk->verbatim || (chunk->is_seekable && chunk->length > ICE_KERNEL_LEAD);
+    if (is_cheap &&
+        (data->end < ice_chunk_end(chunk) || !ice_pattern_expects(pattern, chunk->column)))
+        return true;
+    /* To enter a row group is to fetch all its columns, which only a scan is likely to want. */
+    return !pattern->is_scan &&
+           self->chunks[row_group_start(self->served, at)].scan != data->query->scan;
+}
+
+static void note_read_of_chunk(struct data_read *data, size_t at)
 {
     struct ice_column_prefetcher *self = data->columns;
-    struct ice_read_pattern *pattern = &data->query->pattern;
     const struct ice_served_chunk *chunk = &self->served->chunks[at];
     struct chunk_state *state = &self->chunks[at];
     uint64_t start = ICE_MAX(data->start, chunk->offset) - chunk->offset;
     uint64_t end = ICE_MIN(data->end, ice_chunk_end(chunk)) - chunk->offset;
-    /* Most rewritten chunks are made for any read. A short one may be all within the overshoot. */
-    bool is_cheap = chunk->verbatim || (chunk->is_seekable && chunk->length > ICE_KERNEL_LEAD);
-    bool is_unwanted =
-        is_cheap && (end < chunk->length || !ice_pattern_expects(pattern, chunk->column));
-    /* To enter a row group is to fetch all its columns, which only a scan is likely to want. */
-    bool is_entry = !pattern->is_scan &&
-                    self->chunks[row_group_start(self->served, at)].scan != data->query->scan;
-    if (may_overshoot && !self->chunks[at].is_read && (is_unwanted || is_entry))
-        return false;
     /* A reader of a mapped file may go through all page headers first, and then the pages. */
     if (start > state->read_to + ICE_ROUND_TRIP_BYTES &&
         data->end - data->start != ICE_KERNEL_READ_AHEAD) {
-        ice_pattern_note_skip(pattern);
+        ice_pattern_note_skip(&data->query->pattern);
         self->is_taken[at] = state->is_read = true;
         state->bytes_read = 0;
     }
@@ -322,7 +328,6 @@ static bool note_read_of_chunk(struct data_read *data, size_t at, bool may_overs
     } else {
         arrive_at_chunk(data, at);
     }
-    return true;
 }
 
 /* The read has run on from the chunk at `at`. */
@@ -421,8 +426,10 @@ static void note_data_read(struct ice_column_prefetcher *self, struct ice_query 
     size_t wanted = chunk_continued_by(self, read);
     for (size_t at = wanted == NO_CHUNK ? chunk_sought_by(served, query, read) : first;
          at < served->chunk_count && served->chunks[at].offset < data.end; at++)
-        if (note_read_of_chunk(&data, at, wanted != NO_CHUNK))
+        if (wanted == NO_CHUNK || !passes_for_overshoot(&data, at)) {
+            note_read_of_chunk(&data, at);
             wanted = at;
+        }
     if (wanted != NO_CHUNK && data.end > ice_chunk_end(&served->chunks[wanted]))
         note_overshoot(&data, wanted);
     ice_fetch_flush(&data.needed);
@@ -431,21 +438,18 @@ static void note_data_read(struct ice_column_prefetcher *self, struct ice_query 
 }
 
 /* Readers find the footer by reading the file's end, whatever chunks that begins in. */
-static bool is_for_footer(const struct ice_column_prefetcher *self,
-                          const struct ice_kernel_read *read)
+static bool is_for_footer(const struct ice_served_file *served, const struct ice_kernel_read *read)
 {
-    const struct ice_served_file *served = self->served;
     uint64_t size = served->source.size;
     uint64_t tail = ICE_MIN(ice_chunk_end(&served->chunks[served->chunk_count - 1]),
                             size - ICE_MIN(size, ICE_OBJECT_TAIL_SIZE - ICE_AROUND_FAULT));
-    return !self->has_read_data && read->offset + read->length > tail &&
+    return read->offset + read->length > tail &&
            read->offset + ICE_AROUND_FAULT + ice_kernel_page_size() >= tail;
 }
 
-/* Returns whether it is the query's first. */
-static bool note_footer_read(const struct ice_column_prefetcher *self, struct ice_query *query,
-                             const struct ice_kernel_read *read)
+static void note_footer_read(struct ice_column_prefetcher *self, const struct ice_kernel_read *read)
 {
+    struct ice_query *query = ice_prefetcher_lock(self->prefetcher);
     bool is_first = query->tail_length == 0 && query->pattern.row_groups.done == 0;
     if (is_first) {
         query->pattern.reads_at_once = read->length > ICE_KERNEL_READ_AHEAD;
@@ -453,21 +457,21 @@ static bool note_footer_read(const struct ice_column_prefetcher *self, struct ic
     }
     uint64_t length = ICE_MIN(self->served->source.size - read->offset, ICE_KERNEL_LEAD);
     query->tail_length = ICE_MAX(query->tail_length, length);
-    return is_first;
+    uint64_t table_size = query->table_size;
+    ice_prefetcher_unlock(self->prefetcher);
+    if (is_first)
+        ice_join_add(&self->bound, table_size);
 }
 
 void ice_column_prefetcher_note_read(struct ice_column_prefetcher *self,
                                      const struct ice_kernel_read *read)
 {
-    self->has_read_data |= !is_for_footer(self, read);
-    if (self->has_read_data)
-        ice_join_end();
-    struct ice_query *query = ice_prefetcher_lock(self->prefetcher);
-    uint64_t table_size = query->table_size;
-    bool binds = !self->has_read_data && note_footer_read(self, query, read);
-    if (self->has_read_data)
-        note_data_read(self, query, read);
+    if (!self->has_read_data && is_for_footer(self->served, read)) {
+        note_footer_read(self, read);
+        return;
+    }
+    self->has_read_data = true;
+    ice_join_end();
+    note_data_read(self, ice_prefetcher_lock(self->prefetcher), read);
     ice_prefetcher_unlock(self->prefetcher);
-    if (binds)
-        ice_join_add(&self->bound, table_size);
 }

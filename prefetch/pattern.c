@@ -153,19 +153,23 @@ void ice_pattern_fetch_chunk(const struct ice_read_pattern *pattern, struct ice_
         ice_pattern_fetch_part(pattern, fetch, at, offset, chunk->length / ICE_MAX(heads, 1));
 }
 
+static bool is_narrow(const struct ice_served_file *file, size_t at)
+{
+    uint64_t group_length = file->stored->size / ice_row_group_count(file);
+    return file->chunks[at].stored_length <=
+           ICE_MIN(WIDE_CHUNK * group_length / file->column_count, group_length * 2 / 3);
+}
+
 void ice_pattern_fetch(const struct ice_read_pattern *pattern, struct ice_fetch *fetch,
                        size_t first, uint64_t count, const bool *is_taken)
 {
     const struct ice_served_file *file = fetch->file;
-    uint64_t group_length = file->stored->size / ice_row_group_count(file);
-    uint64_t longest_narrow =
-        ICE_MIN(WIDE_CHUNK * group_length / ICE_MAX(file->column_count, 1), group_length * 2 / 3);
     for (size_t at = first; count > 0 && at < file->chunk_count && !fetch->is_refused; count--)
         for (size_t end = ice_row_group_end(file, at); at < end; at++) {
             /* The cache drops what the kernel has, so bridging it would fetch it again. */
             if (is_taken && is_taken[at])
                 ice_fetch_flush(fetch);
-            else if (pattern->is_joined ? file->chunks[at].stored_length <= longest_narrow
+            else if (pattern->is_joined ? is_narrow(file, at)
                                         : ice_pattern_expects(pattern, file->chunks[at].column))
                 ice_pattern_fetch_chunk(pattern, fetch, at, file->chunks[at].offset);
         }

@@ -14,11 +14,11 @@ pytestmark = pytest.mark.concurrent
 COLUMNS = [f"c{i}" for i in range(8)]
 
 
-def small_files(lake, count):
-    """A table of files of 20 to 120 KB, its files, and the values of c1 in each."""
+def small_files(lake, count, rows_between=(300, 1850)):
+    """A table whose files have 64 bytes for each row, its files, and the values of c1 in each."""
     table = new_table(lake, schema=dict.fromkeys(COLUMNS, "long"))
     random, files, values = np.random.default_rng(1), [], []
-    for rows in random.integers(300, 1850, count):
+    for rows in random.integers(*rows_between, count):
         part = pa.table({name: random.integers(0, 2**40, rows) for name in COLUMNS})
         files += table.write_data(part, use_dictionary=False, compression="none")
         values.append(part["c1"].to_numpy())
@@ -65,3 +65,21 @@ def test_a_listing_fetches_only_the_footers_of_files_that_memory_cannot_hold(lak
     assert all(file.stat().st_size for file in files_in(mounted / CURRENT))
     assert settled_bytes(lake, mounted) < 0.7 * stored
     assert total(mounted / CURRENT) == sum(part[1:].sum() for part in values)
+
+
+def test_a_query_keeps_what_its_listing_fetched_of_files_that_do_not_quite_fit(lake, mount):
+    table, files, values = small_files(lake, 500, (300, 3700))
+    table.delete_positions({file: [0] for file in files})
+    stored = sum(file.record["file_size_in_bytes"] for file in files)
+    mounted = mount(lake, memory="64M", ttl=600)
+    assert total(mounted / CURRENT) == sum(part[1:].sum() for part in values)
+    assert stored > 60 << 20
+    assert settled_bytes(lake, mounted) < 1.3 * stored
+
+
+def test_a_listing_fetches_little_of_larger_files_whose_tails_memory_cannot_hold(lake, mount):
+    table, files, _ = small_files(lake, 300, (4200, 4300))
+    table.delete_positions({file: [0] for file in files})
+    mounted = mount(lake, memory="16M", ttl=600)
+    assert all(file.stat().st_size for file in files_in(mounted / CURRENT))
+    assert settled_bytes(lake, mounted) < 50_000 * len(files)

@@ -11,7 +11,7 @@
 /* Each file has one row group, with a chunk of about 2 MB for each of two columns. */
 enum { FILES = 4, ROWS = 250000, ID = 0, NAME = 1 };
 /* Or there is one of 31 MB, which tests lay out anew. */
-enum { LONG_ROWS = 2000000, MOST_CHUNKS = 128 };
+enum { LONG_ROWS = 2000000, MOST_CHUNKS = 4096 };
 #define PAGE 4096
 
 struct request {
@@ -516,6 +516,63 @@ static void reads_that_are_cut_to_near_chunks_bring_those_and_no_overshoot(void 
     assert_in_range(fetched(scene, 0, next.offset, next.offset + next.length), 0, 3 * PAGE);
 }
 
+/* Row groups of 100 columns, whose chunks have these two lengths in turn. */
+static void open_wide(struct scene *scene, uint32_t groups, uint64_t even, uint64_t odd)
+{
+    uint64_t lengths[101] = {0};
+    for (size_t column = 0; column < 100; column++)
+        lengths[column] = column % 2 ? odd : even;
+    open_laid_out(scene, groups, lengths);
+}
+
+/* As pyarrow does, in long reads that take no notice of where a chunk ends. */
+static void read_columns_to(struct scene *scene, uint64_t end)
+{
+    for (uint64_t offset = 0; offset < end; offset += ICE_KERNEL_WINDOW)
+        read_range(scene, offset, ICE_KERNEL_WINDOW, true);
+}
+
+static void a_scan_of_many_short_columns_is_fetched_far_ahead(void **state)
+{
+    struct scene *scene = *state;
+    open_wide(scene, 40, 7000, 7000);
+    read_columns_to(scene, scene->chunks[6 * 100].offset);
+    for (size_t column = 0; column < 100; column++)
+        assert_true(has_chunk(scene, 30, column));
+}
+
+static void a_window_over_the_columns_of_a_row_group_moves_in_long_steps(void **state)
+{
+    struct scene *scene = *state;
+    open_wide(scene, 1, 300000, 300000);
+    read_columns_to(scene, 100 * 300000);
+    assert_in_range(scene->store->count, 1, 25);
+}
+
+static void the_gaps_between_small_chunks_count_against_their_share(void **state)
+{
+    struct scene *scene = *state;
+    open_wide(scene, 6, 100, 100000);
+    read_range(scene, (scene->size - 1) / PAGE * PAGE, PAGE, true);
+    assert_in_range(fetched_of_file(scene, 0), 1, scene->size / 16);
+}
+
+static void a_miss_brings_the_columns_that_other_files_have_shown(void **state)
+{
+    struct scene *scene = *state;
+    uint64_t length = 3 * ICE_MIB;
+    open_laid_out(scene, 1, (const uint64_t[]){length, length, length, length, length, 0});
+    read_chunk(scene, 0, 0);
+    struct ice_served_file other = {.column_count = 5};
+    struct ice_read_pattern *pattern = &ice_prefetcher_lock(scene->prefetcher)->pattern;
+    ice_pattern_note_chunk(pattern, &other, &scene->chunks[2]);
+    ice_pattern_note_chunk(pattern, &other, &scene->chunks[4]);
+    ice_prefetcher_unlock(scene->prefetcher);
+    read_chunk(scene, 0, 2);
+    assert_true(has_chunk(scene, 0, 4));
+    assert_false(has_chunk(scene, 0, 3));
+}
+
 #define long_file_test(test) cmocka_unit_test_setup_teardown(test, set_up_long_file, tear_down)
 #define scene_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
@@ -537,6 +594,10 @@ int main(void)
         long_file_test(a_row_group_that_only_the_overshoot_enters_is_not_fetched),
         long_file_test(a_reader_that_runs_on_beyond_the_kernels_lead_wants_the_next_column),
         long_file_test(reads_that_are_cut_to_near_chunks_bring_those_and_no_overshoot),
+        long_file_test(a_scan_of_many_short_columns_is_fetched_far_ahead),
+        long_file_test(a_window_over_the_columns_of_a_row_group_moves_in_long_steps),
+        long_file_test(the_gaps_between_small_chunks_count_against_their_share),
+        long_file_test(a_miss_brings_the_columns_that_other_files_have_shown),
         scene_test(guesses_are_cancelled_once_the_reader_has_left),
         scene_test(a_whole_stream_fetches_each_byte_once_in_few_requests),
         scene_test(a_second_whole_file_brings_the_next_ones),

@@ -121,6 +121,20 @@ static void small_cached_ranges_do_not_break_up_a_long_fetch(void **state)
     close_object(object);
 }
 
+static void no_sliver_is_left_between_two_fetches(void **state)
+{
+    (void)state;
+    struct ice_error err;
+    struct ice_source *object = open_object();
+    size_t part = 256 * ICE_KIB, apart = part + 8 * ICE_KIB;
+    const size_t offsets[] = {0, 2 * apart, apart};
+    for (size_t i = 0; i < ICE_COUNT(offsets); i++)
+        assert_ok(read_and_compare(object, offsets[i], part, &err), err);
+    assert_true(ice_object_has(object, 0, 2 * apart + part));
+    assert_false(ice_object_has(object, 2 * apart + part, 1));
+    close_object(object);
+}
+
 static void cancelling_ends_guesses_but_not_what_was_demanded(void **state)
 {
     (void)state;
@@ -190,6 +204,7 @@ int main(void)
         scene_test(a_miss_fetches_a_small_object_whole),
         scene_test(a_demanded_range_is_split_over_requests),
         scene_test(small_cached_ranges_do_not_break_up_a_long_fetch),
+        scene_test(no_sliver_is_left_between_two_fetches),
         scene_test(cancelling_ends_guesses_but_not_what_was_demanded),
         scene_test(a_failed_fetch_fails_its_reader_and_is_not_kept),
         scene_test(a_replaced_object_makes_its_store_forget),
