@@ -162,15 +162,17 @@ def keeps_bounds(shape: Shape, packed: Any, losses: Any) -> bool:
     return bool(packed[:, 0] @ reserved_share(shape, losses) <= packed.sum() / 4)
 
 
-def read_at_open(shape: Shape, names: list[str], packed: Any, losses: Any) -> Any:
-    """The keys of equality deletes, the ids for their bounds, and one leaf of each list and map."""
+def read_at_open(shape: Shape, names: list[str], packed: Any, values: Any, losses: Any) -> Any:
+    """The keys of equality deletes, the ids for their bounds, and one leaf of each list and map
+    that has more values than rows."""
     wanted = np.tile(np.isin(names, [shape.deletes]), (len(packed), 1))
     if keeps_bounds(shape, packed, losses):
         wanted[reserved_share(shape, losses) > 0, 0] = True
     for i, kind in enumerate(shape.column_kinds):
         if kind in ("list", "map"):
             leaves = np.flatnonzero(np.isin(names, [f"c{i}"]))
-            wanted[losses > 0, leaves[packed[:, leaves].sum(0).argmin()]] = True
+            leaf = leaves[packed[:, leaves].sum(0).argmin()]
+            wanted[(losses > 0) & (values[:, leaf] > shape.rows), leaf] = True
     return wanted
 
 
@@ -190,12 +192,13 @@ def needs(table: Table, shape: Shape, stored: Recorder, low: int, doomed: Any) -
     leaves = [[group.column(i) for i in range(len(names))] for group in groups]
     packed = np.array([[leaf.total_compressed_size for leaf in some] for some in leaves])
     plain = np.array([[leaf.total_uncompressed_size for leaf in some] for some in leaves])
+    values = np.array([[leaf.num_values for leaf in some] for some in leaves])
     others = {file.path for file in table.live_files() if file.content}
     others |= {m.record["manifest_path"] for m in table.manifests[table.snapshot_id]}
     others.add(table.metadata_location)
 
     losses = np.bincount(doomed // shape.rows, minlength=len(groups))
-    at_open = read_at_open(shape, names, packed, losses)
+    at_open = read_at_open(shape, names, packed, values, losses)
     gaps = np.diff(np.cumsum(packed * ~at_open)[at_open.ravel()])
 
     def need(columns: list[str], some_groups: slice = slice(None)) -> Need:

@@ -546,7 +546,7 @@ static void a_window_over_the_columns_of_a_row_group_moves_in_long_steps(void **
     struct scene *scene = *state;
     open_wide(scene, 1, 300000, 300000);
     read_columns_to(scene, 100 * 300000);
-    assert_in_range(scene->store->count, 1, 25);
+    assert_in_range(scene->store->count, 1, 20);
 }
 
 static void the_gaps_between_small_chunks_count_against_their_share(void **state)
