@@ -92,6 +92,12 @@ static bool try_recent(struct search *search, bool in_memory)
         if (!source)
             break;
         struct ice_error failure;
+        /* A refusal says nothing of which table it is, and a listed name must pass `stat`. */
+        if (!search->state->data_error.code &&
+            ice_table_state_check_store(search->state, source->store, &failure)) {
+            ice_release(source);
+            continue;
+        }
         struct ice_table_scan *scan = ice_table_scan_peek(source->store, source->spec);
         if (in_memory && scan) {
             try_scan(search, ice_retain(scan), &failure);

@@ -258,6 +258,15 @@ static struct ice_table_state *steady_state(struct ice_table_cache *cache, struc
     return walked;
 }
 
+int ice_table_state_check_store(const struct ice_table_state *state, const struct ice_store *store,
+                                struct ice_error *err)
+{
+    assert(!state->data_error.code);
+    if (ice_digest_equal(ice_store_identity(state->store), ice_store_identity(store)))
+        return 0;
+    return ice_fail(err, ESTALE, "the file is of another table, which had this one's name");
+}
+
 struct ice_table_state *ice_table_cache_peek(struct ice_table_cache *cache)
 {
     return ice_ttl_value_peek(cache->state);

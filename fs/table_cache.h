@@ -39,6 +39,11 @@ ice_table_cache_get(struct ice_table_cache *cache, enum ice_state_need need, str
 ICE_MUST_CHECK struct ice_table_state *ice_table_cache_get_for_scan(struct ice_table_cache *cache,
                                                                     enum ice_state_need need,
                                                                     struct ice_error *err);
+/* ESTALE unless `store` is of the table that `state`, which has no `data_error`, describes. Another
+ * may have had the name, and then the catalog has not said that it may be read. */
+ICE_MUST_CHECK int ice_table_state_check_store(const struct ice_table_state *state,
+                                               const struct ice_store *store,
+                                               struct ice_error *err);
 /* The last state or NULL, with no load. */
 struct ice_table_state *ice_table_cache_peek(struct ice_table_cache *cache);
 /* Until when what `state` says counts as fresh. */

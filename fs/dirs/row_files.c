@@ -179,7 +179,8 @@ static int locate_file(struct ice_node *file, struct located *out, struct ice_er
     if (!out->state)
         return ice_error_code(err);
     struct ice_scan_source *source = ice_node_state(file);
-    out->scan = ice_table_scan_load(source->store, source->spec, err);
+    if (!ice_table_state_check_store(out->state, source->store, err))
+        out->scan = ice_table_scan_load(source->store, source->spec, err);
     ice_release(source);
     if (!out->scan && err->code != ENOENT)
         return ice_error_code(err);

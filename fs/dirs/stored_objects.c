@@ -43,8 +43,10 @@ static int open_stored(struct ice_node *file, struct ice_file_content *out, stru
     struct ice_table_state *state = ice_table_cache_get(file->table, ICE_NEED_DATA, err);
     if (!state)
         return ice_error_code(err);
+    struct ice_store *store = ice_node_fixed_state(file);
+    int rc = ice_table_state_check_store(state, store, err);
     ice_release(state);
-    return ice_open_retry_replaced(ice_node_fixed_state(file), open_object, file, out, err);
+    return rc ? rc : ice_open_retry_replaced(store, open_object, file, out, err);
 }
 
 static int explain_stored(struct ice_node *file, struct ice_buf *out, struct ice_error *err)

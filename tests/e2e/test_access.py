@@ -256,6 +256,25 @@ def test_losing_access_is_eacces_for_what_was_cached(lake, mount, refusal, crede
     assert {file: file.read_bytes() for file in files} == files
 
 
+def test_a_table_that_takes_the_name_does_not_vouch_for_the_files_of_the_last(lake, mount):
+    table = new_table(lake, [1, 2], partition=[("id", "truncate[10]")])
+    new_table(lake, [7], name="sales.next")
+    root = mount(lake, ttl=TTL) / ORDERS
+    folders = ["current", f"snapshots/{table.snapshot_id}", "partitions/id_truncate/0"]
+    folders += ["details/current/stored", "metadata"]
+    files = [file for folder in folders for file in files_in(root / folder)]
+    assert all(file.read_bytes() for file in files)
+
+    lake.client.rename_table("sales.orders", "sales.secret")
+    lake.catalog.denied.add(("sales", "secret"))
+    lake.client.rename_table("sales.next", "sales.orders")
+    let_ttl_pass()
+    for file in files:
+        with pytest.raises(OSError, match="No such file|Stale file"):
+            file.open("rb")
+    assert ids_in(root / "current") == [7]
+
+
 def test_metadata_follows_the_table_and_not_its_data(lake, mount):
     table = new_table(lake, [1])
     root = mount(lake, ttl=TTL) / ORDERS
