@@ -127,20 +127,20 @@ static void explore_row_group(const struct ice_column_prefetcher *self, struct i
     ice_fetch_flush(&fetch);
 }
 
-/* Short chunks between two that were read may have passed for overshoot, so they end no run. */
+/* Chunks between two that were read may have passed for overshoot, so they end no run. */
 static void join_run(struct ice_column_prefetcher *self, size_t first, size_t at)
 {
     const struct ice_served_chunk *chunks = self->served->chunks;
     struct chunk_state *state = &self->chunks[at];
     state->run_bytes = state->run_columns = 0;
     for (size_t before = at; before-- > first;) {
+        uint64_t distance = chunks[at].offset - chunks[before].offset;
         if (self->chunks[before].is_read) {
-            state->run_bytes =
-                self->chunks[before].run_bytes + chunks[at].offset - chunks[before].offset;
+            state->run_bytes = self->chunks[before].run_bytes + distance;
             state->run_columns = self->chunks[before].run_columns + 1;
+            return;
         }
-        if (self->chunks[before].is_read ||
-            chunks[at].offset - chunks[before].offset > ICE_KERNEL_READ_AHEAD)
+        if (distance > (self->is_taken[before] ? ICE_KERNEL_LEAD : ICE_KERNEL_READ_AHEAD))
             return;
     }
 }

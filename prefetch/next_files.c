@@ -16,6 +16,7 @@
 /* How many files are opened ahead. */
 #define FIRST_DEPTH 32
 #define GREATEST_DEPTH (2 * FILES_AT_ONCE)
+#define GREATEST_SAMPLE 64
 #define DEPTH_PER_HIT 16
 /* With no guesses a reader waits for every file, so one that is right is worth several. */
 #define PASSED_PER_HIT 5
@@ -407,20 +408,25 @@ static void adapt_depth_locked(struct ice_file_prefetcher *prefetcher, size_t fi
 }
 
 /* The position at which fetching ahead of `file` stops, so that the footers fit in memory and do
- * not crowd a slow link. */
-static size_t last_position_locked(const struct ice_file_prefetcher *prefetcher, size_t file)
+ * not crowd a slow link. A file whose size is known does not count, if only sizes are wanted. */
+static size_t last_position_locked(const struct ice_file_prefetcher *prefetcher, size_t file,
+                                   bool for_size)
 {
     assert(ice_holds_lock(&prefetcher->locked.lock));
     const struct ice_scan_plan *plan = prefetcher->plan;
     const struct ice_file_order *order = prefetcher->locked.order;
     size_t position = ice_file_order_position(order, file);
     size_t expected_count = prefetcher->locked.expected_count, step = step_locked(prefetcher);
-    size_t last = ICE_MIN(position + prefetcher->locked.visits.depth * step,
-                          (position < expected_count ? expected_count : plan->count) - 1);
+    size_t end = position < expected_count ? expected_count : plan->count;
     uint64_t window = ice_object_link_window(prefetcher->store), fetched = 0, kept = 0;
-    for (; position + step <= last; position += step) {
-        uint64_t size =
-            ice_scan_plan_file(plan, ice_file_order_at(order, position + step)).recorded_size;
+    for (size_t left = prefetcher->locked.visits.depth; left > 0 && position + step < end;
+         position += step) {
+        size_t next = ice_file_order_at(order, position + step);
+        if (for_size && !prefetcher->locked.visits.files[next].requested.size &&
+            ice_served_known_size(plan, next))
+            continue;
+        left--;
+        uint64_t size = ice_scan_plan_file(plan, next).recorded_size;
         uint64_t chunks = prefetcher->locked.chunk_count;
         if (chunks == 0)
             chunks = plan->sizes.expected.columns.count * ICE_MIN(size / ICE_MIB + 1, 100);
@@ -437,7 +443,7 @@ static void fetch_footers_locked(struct ice_file_prefetcher *prefetcher, size_t 
 {
     struct visits *visits = &prefetcher->locked.visits;
     size_t position = ice_file_order_position(prefetcher->locked.order, file);
-    for (size_t last = last_position_locked(prefetcher, file); position < last;) {
+    for (size_t last = last_position_locked(prefetcher, file, for_size); position < last;) {
         position += step_locked(prefetcher);
         size_t next = ice_file_order_at(prefetcher->locked.order, position);
         struct file_state state = visits->files[next];
@@ -446,6 +452,27 @@ static void fetch_footers_locked(struct ice_file_prefetcher *prefetcher, size_t 
                             : state.requested.footer;
         if (!is_known && !state.is_opened)
             queue_task_locked(prefetcher, next, for_size);
+    }
+}
+
+/* Polars estimates a table's rows from the footers of a sample, which it reads one after another:
+ * the first file, and others in even steps from the second to the end. Its third shows the step. */
+static void fetch_sample_locked(struct ice_file_prefetcher *prefetcher, size_t third)
+{
+    const struct ice_file_order *order = prefetcher->locked.order;
+    const struct file_state *files = prefetcher->locked.visits.files;
+    size_t position = ice_file_order_position(order, third);
+    if (position <= 2 || position >= prefetcher->locked.expected_count ||
+        !files[ice_file_order_at(order, 0)].is_opened ||
+        !files[ice_file_order_at(order, 1)].is_opened)
+        return;
+    size_t span = prefetcher->locked.expected_count - 1, steps = span / (position - 1);
+    if (steps < 2 || span / steps != position - 1 || steps > GREATEST_SAMPLE)
+        return;
+    for (size_t step = 2; step < steps; step++) {
+        size_t next = ice_file_order_at(order, 1 + step * span / steps);
+        if (!files[next].requested.footer)
+            queue_task_locked(prefetcher, next, false);
     }
 }
 
@@ -473,6 +500,8 @@ void ice_prefetcher_note_open(struct ice_file_prefetcher *prefetcher, size_t fil
             visits->files[file].is_finished = true;
         visits->files_seen++;
         adapt_depth_locked(prefetcher, file, true);
+        if (visits->files_seen == 3)
+            fetch_sample_locked(prefetcher, file);
         if (visits->files_seen > 1)
             fetch_footers_locked(prefetcher, file, false);
     }
@@ -582,7 +611,8 @@ void ice_prefetch_next_files_locked(struct ice_file_prefetcher *prefetcher, size
         (visits->files_seen < 2 && !(visits->listed && is_under_way)))
         return;
     size_t position = ice_file_order_position(prefetcher->locked.order, file);
-    for (size_t last = last_position_locked(prefetcher, file); position < last && span > 0;) {
+    for (size_t last = last_position_locked(prefetcher, file, false);
+         position < last && span > 0;) {
         position += step_locked(prefetcher);
         size_t next = ice_file_order_at(prefetcher->locked.order, position);
         uint64_t size = ice_scan_plan_file(prefetcher->plan, next).recorded_size;

@@ -111,7 +111,7 @@ static int fetch_footer(struct file_load *load, struct ice_error *err)
     if (!file)
         return ice_error_code(err);
     /* Or the footer's bytes would push out the tails that are to be kept. */
-    if (enough != ICE_USUAL_TAIL)
+    if (enough <= ice_object_usual_tail(file->source->size))
         ice_object_close(file->source);
     load->measured->file = file;
     return 0;

@@ -9,6 +9,8 @@
 #define MEMORY_PER_FILE (4 * ICE_KIB)
 /* For the threads and transfers of the listing itself. */
 #define WORKING_MEMORY (40 * ICE_MIB)
+/* A longer footer comes sooner in parts, once its length is known. */
+#define LONGEST_TAIL (2 * ICE_MIB)
 #define LENGTH_STEP (4 * ICE_KIB)
 
 /* The first tails are taken whatever their length. They may be all that are listed, and once they
@@ -45,13 +47,16 @@ uint64_t ice_tails_choose(struct ice_scan_plan *plan, const struct ice_manifest_
 {
     struct ice_tails *tails = &plan->tails;
     uint64_t length = ice_object_usual_tail(entry->size);
+    uint64_t footer = ice_size_footer_length(&plan->sizes, entry);
     if (tails->bytes >= first_bytes() &&
         (length > tails->longest || tails->bytes >= tails->most_bytes))
-        return FOOTER_MARGIN * ice_size_footer_length(&plan->sizes, entry);
+        return ICE_MIN(FOOTER_MARGIN * footer, length);
     uint64_t before = atomic_fetch_add(&tails->bytes, length);
     if (before < first_bytes() && before + length >= first_bytes())
         set_limits(plan);
-    return ICE_USUAL_TAIL;
+    /* Without split offsets, the footer's length is too rough a guess to spend bytes on. */
+    uint64_t likely = entry->row_groups ? footer + footer / 2 : 0;
+    return likely > length && likely <= LONGEST_TAIL ? likely : ICE_USUAL_TAIL;
 }
 
 void ice_tails_note_open(struct ice_scan_plan *plan)

@@ -2,8 +2,8 @@
  *
  * The usual tail, which is all of a small file, spares its reader a request. But it must still be
  * in memory by then, and engines `stat` every file before they open one. So a listing takes the
- * tails that will fit, and little more than the footers of the other files. Thread-safe; nothing
- * here waits. */
+ * tails that will fit, and little more than the footers of the other files. A tail is longer than
+ * usual where the manifest shows that the footer is. Thread-safe; nothing here waits. */
 #pragma once
 
 #include "iceberg/scan/scan_plan.h"

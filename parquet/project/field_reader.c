@@ -7,8 +7,11 @@
 #include "parquet/project/schema_walk.h"
 
 #define BATCH 1024
-/* This many row groups are fetched at once, so that they do not cost a round trip each. */
-#define ROW_GROUPS_AHEAD 32
+/* Row groups are fetched many at once, so that they do not cost a round trip each: those of this
+ * much of the file, but no fewer and no more than these. */
+#define SPAN_AHEAD (16 * ICE_MIB)
+#define FEWEST_AHEAD 32
+#define MOST_AHEAD 256
 
 struct ice_pq_field_reader {
     const struct ice_pq_file *file;
@@ -99,7 +102,9 @@ static void expect_chunks(struct ice_pq_field_reader *reader, const struct ice_p
 {
     const struct ice_pq_file *file = reader->file;
     struct ice_expectation pending = {file->source, .largest_gap = ICE_PQ_CHUNK_GAP};
-    size_t left = ROW_GROUPS_AHEAD - reader->chunks_opened++ % (ROW_GROUPS_AHEAD / 2);
+    uint64_t ahead = SPAN_AHEAD * file->row_group_count / file->source->size;
+    ahead = ICE_MIN(ICE_MAX(ahead, FEWEST_AHEAD), MOST_AHEAD);
+    size_t left = ahead - reader->chunks_opened++ % (ahead / 2);
     for (size_t i = reader->next_row_group; i < file->row_group_count && left > 0;
          i = wanted_from(reader, i + 1), left--) {
         struct ice_pq_range range = ice_pq_chunk_of(file, &file->row_groups[i], leaf->column).range;

@@ -123,9 +123,9 @@ static int fetch_tail(struct ice_range_set *set, const struct open_request *requ
     bool plausible = request->recorded_size > 0 && request->recorded_size <= INT64_MAX;
     uint64_t size = plausible ? request->recorded_size : ICE_SMALL_OBJECT_SIZE;
     uint64_t offset = tail_offset(size), enough = ICE_MAX(request->enough, ICE_MIN_KERNEL_PAGE);
-    /* The disk cache keeps what memory cannot. */
-    if (plausible && enough < size - offset && !ice_disk_folder_is_open())
-        offset = (size - enough) / ICE_MIN_KERNEL_PAGE * ICE_MIN_KERNEL_PAGE;
+    /* The disk cache keeps what memory cannot, and has the usual tails of earlier mounts. */
+    if (plausible && enough != ICE_USUAL_TAIL && !ice_disk_folder_is_open())
+        offset = (size - ICE_MIN(enough, size)) / ICE_MIN_KERNEL_PAGE * ICE_MIN_KERNEL_PAGE;
     struct ice_bytes *bytes = read_uncached(set, offset, (size_t)(size - offset), &set->info, err);
     if (!bytes)
         return ice_error_code(err);

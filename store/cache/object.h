@@ -22,8 +22,8 @@ static inline uint64_t ice_object_usual_tail(uint64_t size)
 /* Fetches the object's last bytes (all of a small one), which settles its true size: manifests
  * misstate sizes, so `recorded_size` is a hint, and may be 0. Every later read is of the version
  * seen then, or fails. A writer may use a location again, so `commit` says which use is meant.
- * A caller who will read only the end, and expects the rest to be dropped unread, says how many
- * last bytes are `enough`. Others pass ICE_USUAL_TAIL. */
+ * A caller who needs more than the usual tail, or expects some of it to be dropped unread, says how
+ * many last bytes are `enough`. Others pass ICE_USUAL_TAIL. */
 ICE_MUST_CHECK struct ice_source *ice_object_open(struct ice_store *store, const char *location,
                                                   struct ice_digest commit, uint64_t recorded_size,
                                                   uint64_t enough, struct ice_error *err);

@@ -395,6 +395,8 @@ int ice_range_set_add_tail(struct ice_range_set *set, uint64_t offset, struct ic
     struct ice_cached_range *range = insert_locked(set, offset, bytes->length);
     int rc = range ? 0 : ice_fail_memory(err);
     if (range) {
+        range->is_tail = true; /* even if it is longer than usual */
+        move_to_list_locked(range, &locked.idle);
         range->bytes = ice_retain(bytes);
         range->received = range->length;
         range->state = ICE_RANGE_READY;

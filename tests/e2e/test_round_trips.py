@@ -7,13 +7,25 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from support.environment import wait_until
 from support.lake import write_config
 from support.proxy import access_denied, delay, is_manifest, refuse
-from support.scenes import CURRENT, ORDERS, TTL, ids_in, let_ttl_pass, names_in, new_table, numbered
+from support.scenes import (
+    CURRENT,
+    ORDERS,
+    TTL,
+    files_in,
+    ids_in,
+    let_ttl_pass,
+    names_in,
+    new_table,
+    numbered,
+    settled_requests,
+)
 
 
 class Meeting:
@@ -24,7 +36,7 @@ class Meeting:
         self.is_full, self.was_missed = threading.Event(), False
 
     def __call__(self, request, forward):
-        self.targets.add(request.target)
+        self.targets.add((request.target, request.range))
         if len(self.targets) == self.count:
             self.is_full.set()
         self.was_missed |= not self.is_full.wait(15)
@@ -182,3 +194,56 @@ def test_no_manifest_is_guessed_that_a_later_commit_replaced(lake, mount):
     lake.s3_proxy.inject(delay(0.3), "/snap-")
     assert ids_in(mount(lake, ttl=600) / CURRENT) == [1, 2, 3]
     assert len(manifests_asked_for(lake.s3_proxy)) == len(table.manifests[table.snapshot_id])
+
+
+def many_files(lake, count):
+    table = new_table(lake)
+    files = [file for number in range(count) for file in table.write_data(numbered([number, -1]))]
+    table.commit(files)
+    return table, files
+
+
+def test_a_listing_reads_together_the_few_footers_that_it_needs(lake, mount):
+    table, files = many_files(lake, 600)
+    table.delete_positions({file: [1] for file in files[:8]})
+    footers = Meeting(8)
+    names = {Path(file.path).name for file in files[:8]}
+    lake.s3_proxy.inject(footers, lambda request: Path(request.path).name in names)
+    assert all(file.stat().st_size for file in files_in(mount(lake) / CURRENT))
+    assert footers.took_place
+
+
+def test_the_third_file_of_an_even_sample_brings_the_others(lake, mount):
+    """Polars reads such a sample's footers one after another, before any row."""
+    many_files(lake, 600)
+    served = files_in(mount(lake) / CURRENT)
+    sample = [served[0], *(served[1 + step * 599 // 15] for step in range(15))]
+    with sample[0].open("rb"), sample[1].open("rb"), sample[2].open("rb"):
+        stored = {path.name.rpartition("-")[0] for path in sample}
+        wait_until(lambda: stored <= {Path(r.path).stem for r in lake.s3_proxy.requests})
+
+
+def test_a_footer_that_the_manifest_shows_to_be_long_takes_one_request(lake, mount):
+    names = [f"c{number}" for number in range(100)]
+    table = new_table(lake, schema=dict.fromkeys(names, "long"))
+    table.append(pa.table(dict.fromkeys(names, np.arange(10_000))), row_group_size=500)
+    mounted = mount(lake)
+    [file] = files_in(mounted / CURRENT)
+    assert file.stat().st_size > 1 << 20
+    [request] = settled_requests(lake, mounted, ".parquet")
+    assert 200_000 < request.sent < 500_000
+
+
+def test_the_keys_of_many_small_row_groups_are_fetched_together(lake, mount):
+    table = new_table(lake, schema={"id": "long"})
+    ids = np.random.default_rng(0).permutation(1_500_000)
+    options = {"row_group_size": 6000, "use_dictionary": False, "compression": "none"}
+    table.append(pa.table({"id": ids}), **options)
+    table.delete_keys(["id"], pa.table({"id": [400_000]}))
+    [file] = files_in(mount(lake) / CURRENT)
+    assert file.stat().st_size
+    parts = Meeting(5)
+    name = Path(next(one for one in table.live_files() if not one.content).path).name
+    lake.s3_proxy.inject(parts, lambda request: Path(request.path).name == name)
+    file.open("rb").close()
+    assert parts.took_place

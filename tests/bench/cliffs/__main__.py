@@ -18,7 +18,6 @@ from . import shapes, tables
 from .allowances import faults, spell
 from .jobs import JOBS
 
-DELAY_MS = 5  # Enough for fetching ahead to matter. No time is judged.
 SHOWN = ("requests", "bytes", "mount_memory", "mount_cpu", "seconds")
 
 
@@ -28,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("seeds", nargs="*", default=["0:20"], metavar="SEED", help="a number, or FIRST:END (0:20)")
     add("--jobs", nargs="+", choices=JOBS, default=list(JOBS), metavar="JOB", help=", ".join(JOBS))
     add("--limit", type=float, default=60, help="seconds after which a job is given up")
+    add("--delay", type=int, default=5, metavar="MS", help="of each request (%(default)s)")
     add("--verbose", action="store_true", help="prints every job's figures")
     add("--wrapper", default="", metavar="COMMAND", help="runs mount.icefs, such as 'strace -fc'")
     add("--attach", metavar="COMMAND", help="runs beside each job: 'perf record -p {pid}'")
@@ -72,7 +72,7 @@ def main() -> None:
     isolate_this_process()
     with (
         tempfile.TemporaryDirectory(prefix="icefs-cliffs-") as folder,
-        lab.running(Path(folder), 0, DELAY_MS) as running,
+        lab.running(Path(folder), 0, arguments.delay) as running,
     ):
         chosen = [seed for word in arguments.seeds for seed in seeds(word)]
         flagged = sum(try_seed(running, seed, arguments) for seed in chosen)

@@ -1,7 +1,7 @@
 """Listing a table whose schema has changed since its files were written."""
 
 from ..cases import Case
-from ..datasets import Builder, number_schema
+from ..datasets import Builder, delete_file_by_file, number_schema
 from ..goals import at_most
 from ..workloads import Source, Timed, connect_duckdb, list_files
 
@@ -25,6 +25,9 @@ def altered_files(build: Builder) -> None:
     build.keep("renamed", table, [FILES])
     table.add_column("added", "long")
     build.keep("altered", table, [FILES])
+    some = build.random.choice(FILES, FILES // 100, replace=False)
+    delete_file_by_file(table, {files[n]: [0] for n in some})
+    build.keep("deleted_from", table, [FILES])
 
 
 def list_sizes(source: Source) -> Timed:
@@ -47,6 +50,12 @@ CASES = {
     ),
     "listing-renamed": Case(
         "The same after RENAME alone", list_sizes, "altered_files.renamed", goals=FEW_REQUESTS
+    ),
+    "listing-deletes": Case(
+        "The same after both, with deletes in 1% of the files",
+        list_sizes,
+        "altered_files.deleted_from",
+        goals=[at_most("seconds", 3, case="listing-altered")],
     ),
     "limit-altered": Case(
         "DuckDB's `limit 5` on that table",

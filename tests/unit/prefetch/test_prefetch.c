@@ -549,6 +549,19 @@ static void a_window_over_the_columns_of_a_row_group_moves_in_long_steps(void **
     assert_in_range(scene->store->count, 1, 20);
 }
 
+static void columns_that_pass_for_overshoot_do_not_end_a_run(void **state)
+{
+    struct scene *scene = *state;
+    open_wide(scene, 6, 45000, 45000);
+    for (size_t at = 0; at < 6 * scene->column_count; at += 2)
+        scene->chunks[at].verbatim = scene->chunks[at].is_seekable = false;
+    uint64_t start = scene->chunks[400].offset / PAGE * PAGE, end = start + ICE_MIB;
+    for (uint64_t offset = start; offset < end; offset += ICE_KERNEL_WINDOW)
+        read_range(scene, offset, ICE_KERNEL_WINDOW, true);
+    assert_true(has_chunk(scene, 4, 70));
+    assert_false(has_chunk(scene, 5, 10));
+}
+
 static void the_gaps_between_small_chunks_count_against_their_share(void **state)
 {
     struct scene *scene = *state;
@@ -596,6 +609,7 @@ int main(void)
         long_file_test(reads_that_are_cut_to_near_chunks_bring_those_and_no_overshoot),
         long_file_test(a_scan_of_many_short_columns_is_fetched_far_ahead),
         long_file_test(a_window_over_the_columns_of_a_row_group_moves_in_long_steps),
+        long_file_test(columns_that_pass_for_overshoot_do_not_end_a_run),
         long_file_test(the_gaps_between_small_chunks_count_against_their_share),
         long_file_test(a_miss_brings_the_columns_that_other_files_have_shown),
         scene_test(guesses_are_cancelled_once_the_reader_has_left),
