@@ -481,6 +481,8 @@ void ice_prefetcher_note_stat(struct ice_file_prefetcher *prefetcher, size_t fil
     ice_lock(&prefetcher->locked.lock);
     if (note_visit_locked(prefetcher)) {
         adapt_depth_locked(prefetcher, file, false);
+        /* Or a reader that goes backwards would have all later files looked at for each. */
+        prefetcher->locked.visits.files[file].requested.size = true;
         fetch_footers_locked(prefetcher, file, true);
     }
     prefetcher->locked.open_count++;

@@ -9,7 +9,8 @@
 
 #define MAX_MANIFEST_WIDTH 128
 #define MIN_MANIFEST_WIDTH 4
-#define FEW_MANIFESTS 4
+/* Of manifests, which take less than a round trip to parse. */
+#define FEW_BYTES (512 * ICE_KIB)
 
 struct missing_manifest {
     const struct ice_manifest_file *file;
@@ -124,10 +125,18 @@ static void find_key_columns(struct set_load *load, const struct ice_manifest_se
     }
 }
 
+static bool has_few_bytes(const struct ice_manifest_list *list)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < list->count && bytes <= FEW_BYTES; i++)
+        bytes += ICE_MIN((uint64_t)list->manifests[i].length, FEW_BYTES + 1);
+    return bytes <= FEW_BYTES;
+}
+
 /* Beyond a filter's columns, bounds are kept only for the keys of equality deletes, so those must
  * be known before a data manifest is parsed. That costs a round trip. So if the summary says that
- * there are none, or is silent and the manifests are few, all are fetched at once, and again if
- * that was wrong. */
+ * there are none, or the manifests are small, all are fetched at once, and parsed again if there
+ * are some. */
 static int load_manifests(struct set_load *load, struct ice_manifest_set *out,
                           struct ice_error *err)
 {
@@ -149,7 +158,8 @@ static int load_manifests(struct set_load *load, struct ice_manifest_set *out,
 
     assert(spec->snapshot_count == 1);
     int64_t stated = spec->snapshots->counts[ICE_TOTAL_EQUALITY_DELETES];
-    bool deletes_first = stated > 0 || (stated < 0 && total > FEW_MANIFESTS);
+    bool deletes_first = stated != 0 && !has_few_bytes(load->lists[0]);
+    load->key_columns.may_vary = stated != 0 && !deletes_first;
     if (load_kinds(load, DELETE_MANIFESTS | (deletes_first ? 0 : DATA_MANIFESTS), out, err))
         return ice_error_code(err);
     find_key_columns(load, out);

@@ -106,12 +106,12 @@ static void *get_cached(struct ice_store *store, struct ice_scan_plan *plan, siz
 static int fetch_footer(struct file_load *load, struct ice_error *err)
 {
     /* A selection reads a small file's columns at once. */
-    uint64_t enough = load->selections ? ICE_USUAL_TAIL : ice_tails_choose(load->plan, load->entry);
-    struct ice_pq_file *file = ice_entry_open(load->store, load->entry, enough, err);
+    struct ice_tail tail = load->selections ? (struct ice_tail){ICE_USUAL_TAIL, .is_kept = true}
+                                            : ice_tails_choose(load->plan, load->entry);
+    struct ice_pq_file *file = ice_entry_open(load->store, load->entry, tail.enough, err);
     if (!file)
         return ice_error_code(err);
-    /* Or the footer's bytes would push out the tails that are to be kept. */
-    if (enough <= ice_object_usual_tail(file->source->size))
+    if (!tail.is_kept)
         ice_object_close(file->source);
     load->measured->file = file;
     return 0;

@@ -20,16 +20,25 @@ static uint64_t first_bytes(void)
     return ice_memory_budget() / 4;
 }
 
+static uint64_t full_length(const struct ice_scan_plan *plan,
+                            const struct ice_manifest_entry *entry)
+{
+    /* Without split offsets, the footer's length is too rough a guess to spend bytes on. */
+    uint64_t footer = entry->row_groups ? ice_size_footer_length(&plan->sizes, entry) : 0;
+    uint64_t likely = ICE_MIN(footer + footer / 2, entry->size);
+    return ICE_MAX(ice_object_usual_tail(entry->size), likely <= LONGEST_TAIL ? likely : 0);
+}
+
 /* Of the tails that are yet to come, the shortest save the most requests for their room. */
 static void set_limits(struct ice_scan_plan *plan)
 {
-    uint64_t bytes_by_length[ICE_SMALL_OBJECT_SIZE / LENGTH_STEP + 1] = {0}, footers = 0;
+    uint64_t bytes_by_length[LONGEST_TAIL / LENGTH_STEP + 1] = {0}, footers = 0;
     for (const struct ice_scan_task *task = plan->tasks; task < plan->tasks + plan->count; task++) {
         if (!task->entry ||
             ice_size_is_estimated(&plan->sizes, ice_size_group_of(&plan->sizes, task)))
             continue;
         footers += MEMORY_PER_FILE + 2 * ice_size_footer_length(&plan->sizes, task->entry);
-        uint64_t length = ice_measured_size(task) ? 0 : ice_object_usual_tail(task->entry->size);
+        uint64_t length = ice_measured_size(task) ? 0 : full_length(plan, task->entry);
         bytes_by_length[(length + LENGTH_STEP - 1) / LENGTH_STEP] += length;
     }
     uint64_t budget = ice_memory_budget();
@@ -43,20 +52,20 @@ static void set_limits(struct ice_scan_plan *plan)
     plan->tails.longest = step * LENGTH_STEP;
 }
 
-uint64_t ice_tails_choose(struct ice_scan_plan *plan, const struct ice_manifest_entry *entry)
+struct ice_tail ice_tails_choose(struct ice_scan_plan *plan, const struct ice_manifest_entry *entry)
 {
     struct ice_tails *tails = &plan->tails;
-    uint64_t length = ice_object_usual_tail(entry->size);
-    uint64_t footer = ice_size_footer_length(&plan->sizes, entry);
+    uint64_t length = full_length(plan, entry);
     if (tails->bytes >= first_bytes() &&
-        (length > tails->longest || tails->bytes >= tails->most_bytes))
-        return ICE_MIN(FOOTER_MARGIN * footer, length);
+        (length > tails->longest || tails->bytes >= tails->most_bytes)) {
+        uint64_t footer = ice_size_footer_length(&plan->sizes, entry);
+        return (struct ice_tail){ICE_MIN(FOOTER_MARGIN * footer, length), .is_kept = false};
+    }
     uint64_t before = atomic_fetch_add(&tails->bytes, length);
     if (before < first_bytes() && before + length >= first_bytes())
         set_limits(plan);
-    /* Without split offsets, the footer's length is too rough a guess to spend bytes on. */
-    uint64_t likely = entry->row_groups ? footer + footer / 2 : 0;
-    return likely > length && likely <= LONGEST_TAIL ? likely : ICE_USUAL_TAIL;
+    bool is_usual = length == ice_object_usual_tail(entry->size);
+    return (struct ice_tail){is_usual ? ICE_USUAL_TAIL : length, .is_kept = true};
 }
 
 void ice_tails_note_open(struct ice_scan_plan *plan)

@@ -8,7 +8,13 @@
 
 #include "iceberg/scan/scan_plan.h"
 
-/* The `enough` for ice_object_open(). Call it once for each footer that is read. */
-uint64_t ice_tails_choose(struct ice_scan_plan *plan, const struct ice_manifest_entry *entry);
+struct ice_tail {
+    uint64_t enough; /* for ice_object_open() */
+    bool is_kept;    /* else its bytes should give way once the footer has been read */
+};
+
+/* Call it once for each footer that is read. */
+struct ice_tail ice_tails_choose(struct ice_scan_plan *plan,
+                                 const struct ice_manifest_entry *entry);
 /* A file of the plan is being opened, so its readers are using up what has been fetched. */
 void ice_tails_note_open(struct ice_scan_plan *plan);

@@ -270,7 +270,7 @@ def test_a_table_that_takes_the_name_does_not_vouch_for_the_files_of_the_last(la
     lake.client.rename_table("sales.next", "sales.orders")
     let_ttl_pass()
     for file in files:
-        with pytest.raises(OSError, match="No such file|Stale file"):
+        with pytest.raises(OSError, match=r"No such file|Stale file"):
             file.open("rb")
     assert ids_in(root / "current") == [7]
 

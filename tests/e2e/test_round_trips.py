@@ -37,7 +37,7 @@ class Meeting:
 
     def __call__(self, request, forward):
         self.targets.add((request.target, request.range))
-        if len(self.targets) == self.count:
+        if len(self.targets) >= self.count:
             self.is_full.set()
         self.was_missed |= not self.is_full.wait(15)
         return forward(request)
@@ -78,6 +78,15 @@ def test_the_first_footers_are_three_round_trips_from_the_load(lake, mount):
     assert ids_in(current) == [1, 2, 3]
     assert [meeting.took_place for meeting in steps.values()] == [True] * 3
     assert len({request.path for request in lake.s3_proxy.requests}) == 2 + 3 + 3
+
+
+def test_the_few_manifests_of_an_upserted_table_are_fetched_together_and_once(lake, mount):
+    new_table(lake, [1], [2]).delete_keys(["id"], pa.table({"id": [2]}))
+    manifests = Meeting(3)
+    lake.s3_proxy.inject(manifests, is_manifest)
+    assert ids_in(mount(lake, ttl=600) / CURRENT) == [1]
+    assert manifests.took_place
+    assert sum(map(is_manifest, lake.s3_proxy.requests)) == 3
 
 
 def is_metadata(request):
@@ -205,9 +214,10 @@ def many_files(lake, count):
 
 def test_a_listing_reads_together_the_few_footers_that_it_needs(lake, mount):
     table, files = many_files(lake, 600)
-    table.delete_positions({file: [1] for file in files[:8]})
-    footers = Meeting(8)
-    names = {Path(file.path).name for file in files[:8]}
+    some = sorted(files, key=lambda file: file.path)[40::70]
+    table.commit([table.write_position_deletes({file: [1]})[0] for file in some])
+    footers = Meeting(len(some))
+    names = {Path(file.path).name for file in some}
     lake.s3_proxy.inject(footers, lambda request: Path(request.path).name in names)
     assert all(file.stat().st_size for file in files_in(mount(lake) / CURRENT))
     assert footers.took_place
