@@ -408,7 +408,8 @@ static void adapt_depth_locked(struct ice_file_prefetcher *prefetcher, size_t fi
 }
 
 /* The position at which fetching ahead of `file` stops, so that the footers fit in memory and do
- * not crowd a slow link. A file whose size is known does not count, if only sizes are wanted. */
+ * not crowd a slow link. A file whose size is estimated does not count, if only sizes are wanted.
+ */
 static size_t last_position_locked(const struct ice_file_prefetcher *prefetcher, size_t file,
                                    bool for_size)
 {
@@ -422,8 +423,7 @@ static size_t last_position_locked(const struct ice_file_prefetcher *prefetcher,
     for (size_t left = prefetcher->locked.visits.depth; left > 0 && position + step < end;
          position += step) {
         size_t next = ice_file_order_at(order, position + step);
-        if (for_size && !prefetcher->locked.visits.files[next].requested.size &&
-            ice_served_known_size(plan, next))
+        if (for_size && ice_size_needs_no_footer(&plan->sizes, &plan->tasks[next]))
             continue;
         left--;
         uint64_t size = ice_scan_plan_file(plan, next).recorded_size;
@@ -481,8 +481,6 @@ void ice_prefetcher_note_stat(struct ice_file_prefetcher *prefetcher, size_t fil
     ice_lock(&prefetcher->locked.lock);
     if (note_visit_locked(prefetcher)) {
         adapt_depth_locked(prefetcher, file, false);
-        /* Or a reader that goes backwards would have all later files looked at for each. */
-        prefetcher->locked.visits.files[file].requested.size = true;
         fetch_footers_locked(prefetcher, file, true);
     }
     prefetcher->locked.open_count++;

@@ -70,6 +70,12 @@ bool ice_size_may_estimate(const struct ice_size_estimator *sizes,
 bool ice_size_is_estimated(const struct ice_size_estimator *sizes,
                            const struct ice_size_group *group);
 
+static inline bool ice_size_needs_no_footer(const struct ice_size_estimator *sizes,
+                                            const struct ice_scan_task *task)
+{
+    return ice_size_is_estimated(sizes, ice_size_group_of(sizes, task));
+}
+
 /* The least size of a spliced file that has no deletes: the recorded one and an allowance. It
  * depends only on what is in the file's digest. */
 uint64_t ice_padded_size(const struct ice_schema *schema, const struct ice_manifest_entry *entry);

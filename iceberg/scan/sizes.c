@@ -311,7 +311,7 @@ uint64_t ice_served_known_size(const struct ice_scan_plan *plan, size_t index)
 {
     const struct ice_scan_task *task = &plan->tasks[index];
     uint64_t measured = ice_measured_size(task);
-    return !measured && ice_size_is_estimated(&plan->sizes, ice_size_group_of(&plan->sizes, task))
+    return !measured && ice_size_needs_no_footer(&plan->sizes, task)
                ? ice_size_estimate(&plan->sizes, task)
                : measured;
 }

@@ -34,8 +34,7 @@ static void set_limits(struct ice_scan_plan *plan)
 {
     uint64_t bytes_by_length[LONGEST_TAIL / LENGTH_STEP + 1] = {0}, footers = 0;
     for (const struct ice_scan_task *task = plan->tasks; task < plan->tasks + plan->count; task++) {
-        if (!task->entry ||
-            ice_size_is_estimated(&plan->sizes, ice_size_group_of(&plan->sizes, task)))
+        if (!task->entry || ice_size_needs_no_footer(&plan->sizes, task))
             continue;
         footers += MEMORY_PER_FILE + 2 * ice_size_footer_length(&plan->sizes, task->entry);
         uint64_t length = ice_measured_size(task) ? 0 : full_length(plan, task->entry);

@@ -136,10 +136,12 @@ def test_keys_are_renewed_in_time_behind_304s(serve, connect, clock):
     new_table(lake, [1])
     mounted = connect(settings(lake), env=clock.env)
     table = mounted / ORDERS
-    assert next((table / "metadata").glob("00001-*")).read_bytes()
-    mounted.wait_until_idle()  # The manifest list is being fetched, with the old keys.
-    clock.advance(301)
-    assert ids_in(table / "current") == [1]
+    # A table that the kernel has let go of is loaded afresh.
+    with next((table / "metadata").glob("00001-*")).open("rb") as held:
+        assert held.read()
+        mounted.wait_until_idle()  # The manifest list is being fetched, with the old keys.
+        clock.advance(301)
+        assert ids_in(table / "current") == [1]
     assert 304 in {load.status for load in lake.catalog.loads}
     assert lake.lapsed_keys.hits == 0
 
