@@ -16,12 +16,13 @@
 /* How many files are opened ahead. */
 #define FIRST_DEPTH 32
 #define GREATEST_DEPTH (2 * FILES_AT_ONCE)
-#define GREATEST_SAMPLE 64
 #define DEPTH_PER_HIT 16
 /* With no guesses a reader waits for every file, so one that is right is worth several. */
 #define PASSED_PER_HIT 5
 /* A reader's first files are too few to show that guesses are wrong. */
 #define TRIAL_FILES 4
+/* Polars samples this many files, or up to the square root of their number if that is more. */
+#define LEAST_SAMPLE 16
 /* What a footer takes in memory. */
 #define MEMORY_PER_CHUNK 512
 /* A pause this long with no file open cancels a query's guesses, */
@@ -467,7 +468,7 @@ static void fetch_sample_locked(struct ice_file_prefetcher *prefetcher, size_t t
         !files[ice_file_order_at(order, 1)].is_opened)
         return;
     size_t span = prefetcher->locked.expected_count - 1, steps = span / (position - 1);
-    if (steps < 2 || span / steps != position - 1 || steps > GREATEST_SAMPLE)
+    if (span / steps != position - 1 || (steps >= LEAST_SAMPLE && steps * steps > span))
         return;
     for (size_t step = 2; step < steps; step++) {
         size_t next = ice_file_order_at(order, 1 + step * span / steps);
