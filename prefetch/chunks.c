@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/sort.h"
+#include "parquet/read/page_reader.h"
 #include "prefetch/kernel_reads.h"
 #include "store/cache/object.h"
 #include "store/cache/ranges.h"
@@ -61,8 +62,9 @@ static struct range stored_part(const struct ice_served_chunk *chunk, uint64_t o
 
 struct ice_fetch ice_fetch_of(const struct ice_served_file *file, struct ice_guesses *guesses)
 {
+    /* Any gap is fetched in a file that is not worth two requests. */
     uint64_t gap =
-        file->stored->size <= ICE_ROUND_TRIP_BYTES ? file->stored->size : ICE_LARGEST_GAP;
+        file->stored->size <= ICE_ROUND_TRIP_BYTES ? file->stored->size : ICE_PQ_CHUNK_GAP;
     return (struct ice_fetch){file, guesses, .pending = {file->stored, .largest_gap = gap}};
 }
 

@@ -6,9 +6,6 @@
 
 /* Fetching this many bytes that nobody reads is better than waiting for another round trip. */
 #define ICE_ROUND_TRIP_BYTES ICE_MIB
-/* Unwanted bytes between two wanted ranges are fetched too, up to this many, or any in a file
- * that is not worth two requests. */
-#define ICE_LARGEST_GAP (128 * ICE_KIB)
 
 static inline uint64_t ice_chunk_end(const struct ice_served_chunk *chunk)
 {

@@ -2,6 +2,7 @@
 
 #include "base/kernel_page.h"
 #include "base/memory.h"
+#include "parquet/read/page_reader.h"
 #include "prefetch/joins.h"
 #include "store/cache/object.h"
 #include "store/cache/ranges.h"
@@ -98,7 +99,7 @@ static uint64_t cost_of_short_chunks(const struct ice_column_prefetcher *self, s
         if (!is_unread_and_short(self, at, longest))
             continue;
         uint64_t length = self->served->chunks[at].stored_length;
-        bytes += bytes ? ICE_MIN(gap, ICE_LARGEST_GAP + length) : length;
+        bytes += bytes ? ICE_MIN(gap, ICE_PQ_CHUNK_GAP + length) : length;
         gap = 0;
     }
     return bytes;

@@ -5,7 +5,7 @@
 #include "parquet/encoding/page.h"
 #include "parquet/format/footer.h"
 
-/* Small chunks that `open` reads come in one request if they lie this close. */
+/* Chunks that `open` reads, or that are prefetched, come in one request if they lie this close. */
 #define ICE_PQ_CHUNK_GAP (128 * ICE_KIB)
 
 struct ice_pq_held_page {

@@ -526,9 +526,9 @@ static void open_wide(struct scene *scene, uint32_t groups, uint64_t even, uint6
 }
 
 /* As pyarrow does, in long reads that take no notice of where a chunk ends. */
-static void read_columns_to(struct scene *scene, uint64_t end)
+static void read_columns(struct scene *scene, uint64_t start, uint64_t end)
 {
-    for (uint64_t offset = 0; offset < end; offset += ICE_KERNEL_WINDOW)
+    for (uint64_t offset = start; offset < end; offset += ICE_KERNEL_WINDOW)
         read_range(scene, offset, ICE_KERNEL_WINDOW, true);
 }
 
@@ -536,7 +536,7 @@ static void a_scan_of_many_short_columns_is_fetched_far_ahead(void **state)
 {
     struct scene *scene = *state;
     open_wide(scene, 40, 7000, 7000);
-    read_columns_to(scene, scene->chunks[6 * 100].offset);
+    read_columns(scene, 0, scene->chunks[6 * 100].offset);
     for (size_t column = 0; column < 100; column++)
         assert_true(has_chunk(scene, 30, column));
 }
@@ -545,7 +545,7 @@ static void a_window_over_the_columns_of_a_row_group_moves_in_long_steps(void **
 {
     struct scene *scene = *state;
     open_wide(scene, 1, 300000, 300000);
-    read_columns_to(scene, 100 * 300000);
+    read_columns(scene, 0, 100 * 300000);
     assert_in_range(scene->store->count, 1, 20);
 }
 
@@ -555,9 +555,8 @@ static void columns_that_pass_for_overshoot_do_not_end_a_run(void **state)
     open_wide(scene, 6, 45000, 45000);
     for (size_t at = 0; at < 6 * scene->column_count; at += 2)
         scene->chunks[at].verbatim = scene->chunks[at].is_seekable = false;
-    uint64_t start = scene->chunks[400].offset / PAGE * PAGE, end = start + ICE_MIB;
-    for (uint64_t offset = start; offset < end; offset += ICE_KERNEL_WINDOW)
-        read_range(scene, offset, ICE_KERNEL_WINDOW, true);
+    uint64_t start = scene->chunks[400].offset / PAGE * PAGE;
+    read_columns(scene, start, start + ICE_MIB);
     assert_true(has_chunk(scene, 4, 70));
     assert_false(has_chunk(scene, 5, 10));
 }
